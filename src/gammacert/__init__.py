@@ -1,0 +1,49 @@
+"""Does a classifier's answer survive a multiplicative change of its input, such as gamma?
+
+Names are imported when first used, so that the command's help does not wait for torch.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gammacert.api.bounds import bounds as bounds
+    from gammacert.api.demo import demo as demo
+    from gammacert.api.results import Results as Results
+    from gammacert.api.results import load_run as load_run
+    from gammacert.api.smoothed import Smoothed as Smoothed
+    from gammacert.api.verbs import certify as certify
+    from gammacert.api.verbs import predict as predict
+    from gammacert.api.verbs import scan as scan
+    from gammacert.errors import InputError as InputError
+    from gammacert.errors import UsageError as UsageError
+    from gammacert.models.loading import load_model as load_model
+    from gammacert.models.model import Model as Model
+    from gammacert.runs.records import Record as Record
+
+_HOMES = {
+    "bounds": "api.bounds",
+    "certify": "api.verbs",
+    "demo": "api.demo",
+    "InputError": "errors",
+    "load_model": "models.loading",
+    "load_run": "api.results",
+    "Model": "models.model",
+    "predict": "api.verbs",
+    "Record": "runs.records",
+    "Results": "api.results",
+    "scan": "api.verbs",
+    "Smoothed": "api.smoothed",
+    "UsageError": "errors",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gammacert' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"gammacert.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

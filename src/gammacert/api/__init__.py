@@ -1,0 +1,1 @@
+"""The verbs, the smoothed model, and their results."""

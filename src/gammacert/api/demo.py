@@ -1,0 +1,27 @@
+"""A first run that needs no files of the user's."""
+
+import os
+from importlib.resources import files
+from typing import Any
+
+from gammacert.api.results import Results
+from gammacert.api.verbs import certify
+from gammacert.data.files import Listed, from_files
+from gammacert.extras import require
+
+_PHOTOS = (
+    "astronaut.png",
+    "chelsea.png",
+    "coffee.png",
+    "motorcycle_left.png",
+    "rocket.jpg",
+    "camera.png",
+)
+
+
+def demo(out: str | os.PathLike[str], **options: Any) -> Results:
+    """The widest certificates of a pretrained ResNet-18 on photos that scikit-image ships."""
+    folder = files(require("skimage", "demo")) / "data"
+    photos = [Listed(name, str(folder / name)) for name in _PHOTOS]
+    dataset = from_files("scikit-image's photos", photos, None)
+    return certify("timm:resnet18.a1_in1k", dataset, passes=128, out=out, **options)

@@ -1,0 +1,69 @@
+"""The smoothed model, as something to serve."""
+
+import os
+import secrets
+import threading
+from typing import Any
+
+from gammacert.api.serving import plan_service
+from gammacert.api.verbs import model_with
+from gammacert.data.loading import load_data
+from gammacert.engine.devices import choose_device, evaluating
+from gammacert.errors import InputError
+from gammacert.runs.bench import Bench
+from gammacert.runs.execution import first_image
+from gammacert.theory.distributions import Distribution
+
+
+class Smoothed:
+    """Call it on images to get the smoothed model's classes, with None where it abstains.
+
+    Each answer is wrong with probability at most `alpha`. The arguments are those of `predict`.
+    Without a `seed` every call draws afresh, so that nobody can shape an input to known draws.
+    The model is loaded and tried once. Calls from several threads take turns.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        *,
+        from_run: str | os.PathLike[str] | None = None,
+        passes: int | None = None,
+        alpha: float | None = None,
+        transform: str | None = None,
+        distribution: str | Distribution | None = None,
+        seed: int | None = None,
+        **options: Any,
+    ) -> None:
+        for name in options.keys() & {"labels", "limit", "out"}:
+            raise TypeError(f"Smoothed takes no {name!r}. Use gammacert.predict for a data set.")
+        smoothing = {"transform": transform, "distribution": distribution}
+        service = plan_service(from_run, passes, alpha, smoothing, options)
+        self._task, self._options, self._seed = service.task, service.options, seed
+        self._model = model_with(model, self._options)
+        self._device = choose_device(self._model, self._options.device)
+        self._benches: dict[tuple[bool, int], Bench] = {}
+        self._turn = threading.Lock()
+        self.classes = self._model.classes
+        """The names of the classes, where the model has them."""
+
+    def __call__(self, images: Any) -> list[int | None]:
+        """One entry for each image. Raises `InputError` for an image that cannot be judged."""
+        image, inputs = first_image(load_data(images, bits=self._options.bits))
+        seed = secrets.randbits(128) if self._seed is None else self._seed
+        # A trial settles the channels for one kind of image, and must not decide for another.
+        kind = (False, 0) if image is None else (image.picture, image.pixels.shape[2])
+        answers = []
+        with self._turn, evaluating(self._model, self._device):
+            if kind not in self._benches:
+                transform = self._task.transform
+                bench = Bench.set_up(self._model, transform, self._options, self._device, image)
+                if image is not None:
+                    self._task.check(bench)
+                self._benches[kind] = bench
+            for job in self._benches[kind].drive(self._task.method, inputs, seed):
+                assert job.verdict is not None
+                if job.verdict.status == "error":
+                    raise InputError(f"Input {job.input.id}: {job.verdict.reason}")
+                answers.append(job.verdict.prediction)
+        return answers

@@ -1,0 +1,83 @@
+"""The arguments that several commands share. An option left out keeps the API's default."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+_MODEL, _DATA, _RUN = "Model", "Data", "Run"
+
+
+def option(text: str, *names: str, panel: str | None = None, metavar: str | None = None) -> Any:
+    return typer.Option(
+        *names, help=text, rich_help_panel=panel, metavar=metavar, show_default=False
+    )
+
+
+Model = Annotated[
+    str,
+    typer.Argument(
+        metavar="MODEL", help="timm:NAME, a .safetensors checkpoint, FILE.py:NAME or MODULE:NAME."
+    ),
+]
+Data = Annotated[
+    str,
+    typer.Argument(
+        metavar="DATA", help="An image, a folder, a CSV of paths and labels, or an .npz."
+    ),
+]
+Range = Annotated[
+    tuple[float, float] | None,
+    option("The factors to cover, which must include 1. A gamma of 2 darkens.", metavar="LO HI"),
+]
+Alpha = Annotated[float | None, option("The chance of a wrong answer, for each input (0.001).")]
+Transform = Annotated[str | None, option("The change to the input (gamma).", metavar="NAME")]
+Distribution = Annotated[
+    str | None,
+    option(
+        "Of the smoothing factor: rayleigh (default), inverse-rayleigh, weibull, frechet, "
+        "log-normal, log-laplace or log-uniform. Settings follow a colon: weibull:shape=3.",
+        metavar="NAME",
+    ),
+]
+Require = Annotated[
+    float | None,
+    option("Exit with 1 unless this share of inputs holds on --range.", metavar="FRACTION"),
+]
+Limit = Annotated[int | None, option("Take only the first N inputs.", panel=_DATA, metavar="N")]
+Bits = Annotated[int | None, option("How many bits of 16-bit data are in use (16).", panel=_DATA)]
+Seed = Annotated[int | None, option("With each input's id, fixes its draws (0).", panel=_RUN)]
+Json = Annotated[bool, option("Print the summary as JSON.", "--json", panel=_RUN)]
+
+RUN_OPTIONS = {
+    "preprocess": Annotated[
+        Path | None, option("Resizing and normalisation.", panel=_MODEL, metavar="FILE.toml")
+    ],
+    "classes": Annotated[
+        str | None, option("Class names, in the outputs' order.", panel=_MODEL, metavar="A,B,...")
+    ],
+    "threshold": Annotated[
+        float | None, option("For a model with one output: above this is class 1.", panel=_MODEL)
+    ],
+    "stage": Annotated[
+        str | None,
+        option(
+            "Transform the original (default), or the resized image: faster, and another claim.",
+            panel=_MODEL,
+            metavar="original|resized",
+        ),
+    ],
+    "limit": Limit,
+    "bits": Bits,
+    "out": Annotated[
+        Path | None,
+        option(
+            "Store the records and report here. The same command resumes.",
+            panel=_RUN,
+            metavar="DIR",
+        ),
+    ],
+    "seed": Seed,
+    "device": Annotated[str | None, option("cpu, cuda or cuda:N.", panel=_RUN)],
+    "batch_size": Annotated[int | None, option("In place of the tuned one.", panel=_RUN)],
+}

@@ -1,0 +1,147 @@
+"""The commands. Each passes its arguments to the function of the same name in the API."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import gammacert
+from gammacert.cli.arguments import (
+    RUN_OPTIONS,
+    Alpha,
+    Data,
+    Distribution,
+    Json,
+    Model,
+    Range,
+    Require,
+    Transform,
+    option,
+)
+from gammacert.cli.display import explained, finish, say
+from gammacert.errors import UsageError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    help="""Does a classifier's answer survive a change of gamma?
+
+    To ship your model unchanged, use **scan**. To ship its smoothed version, use **certify**,
+    and serve it with **predict**.
+    """,
+)
+
+
+def _given(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in arguments.items() if value is not None}
+
+
+def verb(declared: Callable[..., None]) -> None:
+    """Make a command from a signature, followed by the options that all verbs share."""
+
+    def command(*, as_json: bool, require: float | None = None, **arguments: Any) -> None:
+        with explained():
+            if require is not None and (arguments["range"] is None or not 0 <= require <= 1):
+                raise UsageError("--require takes a share from 0 to 1, and needs --range.")
+            results = getattr(gammacert, declared.__name__)(progress=True, **_given(arguments))
+        finish(results, require, as_json)
+
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    parameters = [
+        *inspect.signature(declared).parameters.values(),
+        *(
+            inspect.Parameter(k, keyword, default=None, annotation=v)
+            for k, v in RUN_OPTIONS.items()
+        ),
+        inspect.Parameter("as_json", keyword, default=False, annotation=Json),
+    ]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    app.command(declared.__name__, help=declared.__doc__)(command)
+
+
+@verb
+def scan(
+    model: Model,
+    data: Data,
+    range: Range = None,
+    step: Annotated[float | None, option("Between the factors tried (0.01).")] = None,
+    smoothed: Annotated[bool, option("Scan the smoothed model.", "--smoothed")] = False,
+    passes: Annotated[
+        int | None, option("With --smoothed: the factors to integrate (600).")
+    ] = None,
+    transform: Transform = None,
+    distribution: Distribution = None,
+    require: Require = None,
+) -> None:
+    """Step outward from factor 1 until the answer changes. Evidence, not a guarantee."""
+
+
+@verb
+def certify(
+    model: Model,
+    data: Data,
+    range: Range = None,
+    method: Annotated[str | None, option("map (default) or count.", metavar="NAME")] = None,
+    passes: Annotated[
+        int | None,
+        option("The most for an input: 400 with --range, else 256. For count, n (1000)."),
+    ] = None,
+    alpha: Alpha = None,
+    runner_up: Annotated[
+        bool, option("With count: bound the runner-up separately.", "--runner-up")
+    ] = False,
+    transform: Transform = None,
+    distribution: Distribution = None,
+    require: Require = None,
+) -> None:
+    """Certify the smoothed model, which predict serves: not the model as it is.
+
+    Without --range, each input gets the widest interval that --passes allows.
+    """
+
+
+@verb
+def predict(
+    model: Model,
+    data: Data,
+    from_run: Annotated[
+        Path | None, option("Serve exactly what this run certified.", "--from", metavar="RUN")
+    ] = None,
+    passes: Annotated[int | None, option("Abstain after this many (1000).")] = None,
+    alpha: Alpha = None,
+    transform: Transform = None,
+    distribution: Distribution = None,
+) -> None:
+    """Give the smoothed model's answers."""
+
+
+@app.command()
+def bounds(
+    pa: Annotated[float, option("A lower bound on the top class's probability.")],
+    pb: Annotated[float | None, option("An upper bound for each other class (1 - pA).")] = None,
+    distribution: Distribution = None,
+) -> None:
+    """Print the factors that Theorem 3 certifies for given probabilities."""
+    with explained():
+        interval = gammacert.bounds(pa, pb, distribution or "rayleigh")
+    if interval is None:
+        say("Nothing is certified: pA must be above pB, which is 1 - pA unless --pb gives it.")
+    else:
+        say(f"The smoothed model keeps its answer for every factor in {interval} (rounded inward).")
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, option("Where to store the run (gammacert-demo).", metavar="DIR")] = Path(
+        "gammacert-demo"
+    ),
+) -> None:
+    """Certify a pretrained ResNet-18 on sample photos, and write the report."""
+    with explained():
+        results = gammacert.demo(out, progress=True)
+    finish(results)

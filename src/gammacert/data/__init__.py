@@ -1,0 +1,1 @@
+"""One small reader for each format. All give a `Dataset` of inputs that load on demand."""

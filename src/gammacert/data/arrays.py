@@ -1,0 +1,60 @@
+"""Arrays of pixels and of labels."""
+
+import hashlib
+import math
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from numpy.typing import NDArray
+
+from gammacert.data.inputs import Image, Input, Label
+from gammacert.errors import InputError, UsageError
+
+
+def from_array(array: NDArray[Any], bits: int | None) -> Image:
+    """One image as (H, W), (H, W, C) or (C, H, W). Where both would fit, channels come last."""
+    if array.ndim == 2:
+        array = array[..., None]
+    elif array.ndim == 3 and array.shape[2] not in (1, 3) and array.shape[0] in (1, 3):
+        array = array.transpose(1, 2, 0)
+    return Image.checked(array, bits)
+
+
+def array_input(row: int, array: NDArray[Any], label: Label | None, bits: int | None) -> Input:
+    return Input(str(row), label, partial(from_array, array, bits), partial(digest_array, array))
+
+
+def digest_array(array: NDArray[Any]) -> bytes:
+    return hashlib.sha256(f"{array.shape}{array.dtype}".encode() + array.tobytes()).digest()
+
+
+def check_all(inputs: Iterable[Input]) -> None:
+    """Rows of one array share their preprocessing, so one bad row refuses them all."""
+    for one in inputs:
+        try:
+            one.load()
+        except InputError as error:
+            raise UsageError(f"Input {one.id}: {error}") from None
+
+
+def as_label(value: Any) -> Label:
+    if hasattr(value, "item") and math.prod(value.shape) == 1:
+        value = value.item()
+    if isinstance(value, bytes):
+        return value.decode()
+    if isinstance(value, str):
+        return value
+    if isinstance(value, int | float) and float(value).is_integer():
+        return int(value)
+    raise UsageError(
+        f"The label {str(value)[:40]} is neither a class index nor a name. "
+        "Give one label for each input, and take the argmax of one-hot labels."
+    )
+
+
+def as_labels(values: Any, count: int) -> list[Label]:
+    labels = [as_label(value) for value in values]
+    if len(labels) != count:
+        raise UsageError(f"There are {count} inputs but {len(labels)} labels. Give one for each.")
+    return labels

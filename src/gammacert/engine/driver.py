@@ -1,0 +1,197 @@
+"""Drive many searches at once, so that rounds of ten passes still fill a batch."""
+
+import hashlib
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+
+from gammacert.data.inputs import Input
+from gammacert.engine.devices import keep_freed_memory
+from gammacert.engine.network import INVALID, Network
+from gammacert.engine.variants import Variants
+from gammacert.errors import InputError, describe
+from gammacert.methods.search import Answer, Method, Query, Search, Verdict
+
+_OPEN_BYTES = 256 * 1024**2
+# A CPU is fastest while a batch's activations stay in its cache; a GPU needs far more work.
+_BATCH_VALUES = {"cpu": 64 * 3 * 32 * 32, "cuda": 2048 * 3 * 32 * 32}
+_LEAST_ROWS = {"cpu": 8, "cuda": 128}
+_MOST_BATCH_VALUES = 32 * 1024**2
+
+
+@dataclass(eq=False)
+class Job:
+    """One input on its way to a verdict."""
+
+    input: Input
+    passes: int = 0
+    verdict: Verdict | None = None
+    variants: Variants | None = None
+    """Kept after the verdict only where a counterexample is to be saved."""
+    search: Search = field(init=False)
+    query: Query = field(init=False)
+    sent: int = 0
+    answers: list[Answer] = field(default_factory=list)
+    values: int = 0
+    """The size of one prepared copy, once it is known."""
+
+
+def random_stream(seed: int, name: str) -> np.random.Generator:
+    """An input's draws depend on nothing but the seed and its id."""
+    return np.random.default_rng(
+        int.from_bytes(hashlib.sha256(ascii((seed, name)).encode()).digest())
+    )
+
+
+class Driver:
+    def __init__(
+        self,
+        method: Method,
+        network: Network,
+        open_input: Callable[[Input], Variants],
+        seed: int,
+        batch_size: int | None = None,
+        on_passes: Callable[[int], None] = lambda passes: None,
+    ) -> None:
+        self._method, self._network, self._open_input = method, network, open_input
+        self._seed, self._batch_size, self._on_passes = seed, batch_size, on_passes
+        self._waiting: deque[Job] = deque()
+        self._open_bytes = 0
+
+    def run(self, inputs: Iterable[Input]) -> Iterator[Job]:
+        """Yield each input's finished job, in the order of the inputs."""
+        keep_freed_memory()
+        upcoming = iter(inputs)
+        started: deque[Job] = deque()
+        exhausted = False
+        while started or not exhausted:
+            pieces: dict[torch.Size, list[tuple[Job, torch.Tensor]]] = defaultdict(list)
+            room = 1.0
+            while room > 1e-9:
+                if self._waiting:
+                    room -= self._take(self._waiting[0], room, pieces)
+                elif exhausted or (started and self._open_bytes > _OPEN_BYTES):
+                    break
+                elif (one := next(upcoming, None)) is None:
+                    exhausted = True
+                else:
+                    started.append(self._start(one))
+            for group in pieces.values():
+                self._answer(group)
+            while started and started[0].verdict is not None:
+                job = started.popleft()
+                self._release(job)
+                yield job
+
+    def _start(self, one: Input) -> Job:
+        job = Job(one)
+        try:
+            job.variants = self._open_input(one)
+        except InputError as error:
+            self._finish(job, Verdict("error", reason=str(error)))
+            return job
+        self._open_bytes += job.variants.nbytes
+        job.search = self._method.search(job.variants.facts, random_stream(self._seed, one.id))
+        self._advance(job, None)
+        return job
+
+    def _rows(self, values: int) -> int:
+        """How many copies of this size make a batch."""
+        kind = self._network.device.type
+        rows = max(_BATCH_VALUES[kind] // values, _LEAST_ROWS[kind])
+        return self._batch_size or max(1, min(rows, _MOST_BATCH_VALUES // values))
+
+    def _take(
+        self, job: Job, room: float, pieces: dict[torch.Size, list[tuple[Job, torch.Tensor]]]
+    ) -> float:
+        """Prepare as much of a job's query as fits. Returns the share of a batch that it took."""
+        assert job.variants is not None
+        fits = max(1, round(room * self._rows(job.values))) if job.values else 1
+        stop = min(job.sent + fits, len(job.query.factors))
+        try:
+            piece = job.variants.prepared(job.query, job.sent, stop)
+        except InputError as error:
+            self._finish(job, Verdict("error", reason=str(error)))
+            return 0
+        job.sent, job.values = stop, max(piece[0].numel(), job.variants.values_per_copy)
+        if stop == len(job.query.factors):
+            self._waiting.popleft()
+        pieces[piece.shape[1:]].append((job, piece))
+        return len(piece) / self._rows(job.values)
+
+    def _answer(self, group: list[tuple[Job, torch.Tensor]]) -> None:
+        group = [(job, piece) for job, piece in group if job.verdict is None]
+        if not group:
+            return
+        try:
+            answer = self._decide(torch.cat([piece for _, piece in group]))
+        except Exception as error:  # The model is the user's code, and one input may break it.
+            if len(group) == 1:
+                reason = f"The model failed ({describe(error)})."
+                self._finish(group[0][0], Verdict("error", reason=reason))
+            else:
+                for member in group:
+                    self._answer([member])
+            return
+        self._on_passes(len(answer.classes))
+        stop = 0
+        for job, piece in group:
+            start, stop = stop, stop + len(piece)
+            job.passes += len(piece)
+            if job.verdict is None:
+                self._receive(job, Answer(answer.classes[start:stop], answer.margins[start:stop]))
+
+    def _decide(self, batch: torch.Tensor) -> Answer:
+        """Halves the batch size for good whenever memory runs out."""
+        try:
+            return self._network.decide(batch)
+        except (MemoryError, RuntimeError) as error:
+            if len(batch) == 1 or not _is_out_of_memory(error):
+                raise
+        self._batch_size = min(len(batch) // 2, self._batch_size or len(batch))
+        return _joined([self._decide(part) for part in batch.split(self._batch_size)])
+
+    def _receive(self, job: Job, answer: Answer) -> None:
+        if (answer.classes == INVALID).any():
+            self._finish(job, Verdict("error", reason="The model's output holds a NaN."))
+            return
+        job.answers.append(answer)
+        if sum(len(part.classes) for part in job.answers) == len(job.query.factors):
+            self._advance(job, _joined(job.answers))
+
+    def _advance(self, job: Job, answer: Answer | None) -> None:
+        try:
+            job.query = next(job.search) if answer is None else job.search.send(answer)
+        except StopIteration as done:
+            self._finish(job, done.value)
+        else:
+            job.sent, job.answers = 0, []
+            self._waiting.append(job)
+
+    def _finish(self, job: Job, verdict: Verdict) -> None:
+        job.verdict = verdict
+        if verdict.status == "error" and job in self._waiting:
+            self._waiting.remove(job)
+        if verdict.counterexample is None:
+            self._release(job)
+            job.variants = None
+
+    def _release(self, job: Job) -> None:
+        self._open_bytes -= job.variants.nbytes if job.variants is not None else 0
+
+
+def _joined(answers: list[Answer]) -> Answer:
+    if len(answers) == 1:
+        return answers[0]
+    return Answer(
+        *map(np.concatenate, zip(*((a.classes, a.margins) for a in answers), strict=True))
+    )
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    # On the CPU, torch and ONNX Runtime have no error type of their own for this.
+    typed = isinstance(error, MemoryError | torch.OutOfMemoryError)
+    return typed or "allocate memory" in str(error)

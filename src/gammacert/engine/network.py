@@ -1,0 +1,77 @@
+"""From a prepared batch to classes and margins."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from gammacert.errors import InputError
+from gammacert.methods.search import Answer
+from gammacert.models.model import Model
+
+INVALID = -1
+"""The class of a row whose logits hold a NaN. It never reaches a method."""
+
+
+class Network:
+    """Normalises, calls the model and decides. Ties go to the lowest class."""
+
+    def __init__(self, model: Model, device: torch.device) -> None:
+        self.model, self.device = model, device
+        self.forward = model.forward
+        self.memory_format = torch.contiguous_format
+        self.classes: int | None = None
+        steps = model.preprocess
+        self._mean, self._std = (
+            torch.tensor(numbers, device=device).view(-1, 1, 1)
+            for numbers in (steps.mean, steps.std)
+        )
+        self._normalises = any(steps.mean) or set(steps.std) != {1}
+
+    def normalised(self, batch: torch.Tensor) -> torch.Tensor:
+        steps = self.model.preprocess
+        if steps.scale != 1:
+            batch = batch * steps.scale
+        if self._normalises:
+            batch = (batch - self._mean).div_(self._std)
+        if steps.channel_order == "bgr":
+            batch = batch.flip(1)
+        if steps.layout == "nhwc":
+            return batch.permute(0, 2, 3, 1).contiguous()
+        # Always a copy, since a model may write into its input.
+        return batch.clone(memory_format=self.memory_format if batch.ndim == 4 else None)
+
+    def logits(self, batch: torch.Tensor) -> torch.Tensor:
+        with torch.inference_mode():
+            output: Any = self.forward(self.normalised(batch))
+        output = getattr(output, "logits", output)
+        if isinstance(output, np.ndarray):
+            output = torch.tensor(output)
+        if not isinstance(output, torch.Tensor):
+            raise InputError(f"The model returns a {type(output).__name__}. Return only logits.")
+        # A trailing squeeze() also drops the batch axis of a batch of one.
+        if len(batch) == 1 and output.ndim <= 1:
+            output = output.reshape(1, -1)
+        if output.shape[:1] != batch.shape[:1] or output.shape[2:].numel() != 1:
+            raise InputError(
+                f"For {len(batch)} inputs the model returns the shape {tuple(output.shape)}. "
+                "It must return one row of logits for each input."
+            )
+        return output.reshape(len(batch), -1).cpu().double()
+
+    def decide(self, batch: torch.Tensor) -> Answer:
+        logits, threshold = self.logits(batch).numpy(), self.model.threshold
+        if (logits.shape[1] == 1) != (threshold is not None):
+            raise InputError(
+                "The model has one output, so it needs --threshold: 0 for a logit, 0.5 for a "
+                "probability."
+                if threshold is None
+                else f"The model has {logits.shape[1]} outputs. Leave out --threshold, which is "
+                "for a model with one."
+            )
+        if threshold is not None:
+            logits = np.hstack([np.full_like(logits, threshold), logits])
+        self.classes = logits.shape[1]
+        runner_up, top = np.partition(logits, -2, axis=1)[:, -2:].T
+        margins = np.subtract(top, runner_up, out=np.zeros(len(top)), where=top > runner_up)
+        return Answer(np.where(np.isnan(top), INVALID, logits.argmax(axis=1)), margins)

@@ -1,0 +1,163 @@
+"""One input's transformed copies, made by table look-up and prepared for the network."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import PIL.Image
+import torch
+from numpy.typing import NDArray
+
+from gammacert.data.inputs import Image
+from gammacert.errors import InputError, describe
+from gammacert.methods.search import Facts, Query
+from gammacert.models.model import Model
+from gammacert.models.preprocessing import Preprocess
+from gammacert.theory.distributions import Floats
+from gammacert.transforms.smoothing import Transform
+
+_PART = 1 << 20
+
+
+class Variants:
+    """The input is held as its distinct `values` in [0, 1], and each pixel's index into them.
+
+    A pass then costs one power for each distinct value, in float64, however many pixels there are.
+    With `resize_first`, the model's resizing is done once, before the transformation.
+    """
+
+    def __init__(
+        self,
+        image: Image,
+        model: Model,
+        transform: Transform,
+        device: torch.device,
+        *,
+        resize_first: bool = False,
+    ) -> None:
+        self._model, self._transform, self._device = model, transform, device
+        self._steps = model.preprocess
+        self._resize = self._steps.resize
+        if resize_first and self._resize is not None:
+            image, self._resize = _resized(image, self._steps), None
+        levels, self._index = _distinct(image)
+        self.values: Floats = levels.astype(float) / image.full_scale
+
+    @property
+    def facts(self) -> Facts:
+        return self._transform.facts(self.values)
+
+    @property
+    def nbytes(self) -> int:
+        return 5 * self._index.size + self.values.nbytes
+
+    @property
+    def values_per_copy(self) -> int:
+        """The most values that one pass holds in a batch before the model's own `prepare`."""
+        return self._index.size if self._resize is None else len(self.values)
+
+    def prepared(self, query: Query, start: int, stop: int) -> torch.Tensor:
+        """Part of a query as a float32 batch on the device, not yet normalised."""
+        batch = self._look_up(self._transform.apply(self.values, query.factors[start:stop]))
+        if self._model.prepare is None:
+            size = self._steps.size
+            if size is not None and tuple(batch.shape[2:]) != size:
+                raise InputError(
+                    "The model takes {} x {} images, and this one is {} x {}. Give its resizing "
+                    "with --preprocess.".format(*size, *batch.shape[2:])
+                )
+            return batch
+        try:
+            return torch.stack([torch.as_tensor(self._model.prepare(one)) for one in batch])
+        except Exception as error:
+            raise InputError(f"The model's `prepare` failed ({describe(error)}).") from error
+
+    def as_image(self, query: Query) -> Image:
+        """The transformed input of a one-pass query, before any preparation."""
+        table = self._transform.apply(self.values, query.factors)[0]
+        return Image(table[self._index], 1)
+
+    def _look_up(self, tables: Floats) -> torch.Tensor:
+        if self._steps.eight_bit:
+            tables = np.rint(tables * 255)
+        if self._resize is None:
+            rows = torch.from_numpy(tables.astype(np.float32)).to(self._device)
+            pixels = rows.index_select(1, self._flat_index).view(len(rows), *self._index.shape)
+        else:
+            resized = np.stack([_resize(self._pictures(table), self._steps) for table in tables])
+            pixels = torch.from_numpy(resized).to(self._device).float()
+        batch = (pixels.div_(255) if self._steps.eight_bit else pixels).permute(0, 3, 1, 2)
+        return self._with_channels(batch)
+
+    def _with_channels(self, batch: torch.Tensor) -> torch.Tensor:
+        if self._steps.channels in (None, batch.shape[1]):
+            return batch
+        if self._steps.channels == 3:
+            return batch.expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last)
+        if not self._is_grey:
+            raise InputError(
+                "The model takes grey images, and this one has colour. Convert it as your "
+                "pipeline does, beforehand or in the model's `prepare`."
+            )
+        return batch[:, :1]
+
+    def _pictures(self, table: Floats) -> Iterator[PIL.Image.Image]:
+        if not self._steps.eight_bit:
+            return _as_pictures(table.astype(np.float32)[self._index])
+        if self._index.dtype != np.uint8:
+            return _as_pictures(table.astype(np.uint8)[self._index])
+        entries = np.resize(table.astype(np.uint8), 256).tolist()
+        return iter([self._index_picture.point(entries * self._index.shape[2])])
+
+    @cached_property
+    def _is_grey(self) -> bool:
+        return bool((self._index == self._index[..., :1]).all())
+
+    @cached_property
+    def _index_picture(self) -> PIL.Image.Image:
+        return next(_as_pictures(self._index))
+
+    @cached_property
+    def _flat_index(self) -> torch.Tensor:
+        return torch.from_numpy(self._index.astype(np.int32).reshape(-1)).to(self._device)
+
+
+def _distinct(image: Image) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The sorted levels that occur, and each pixel's place among them."""
+    if not image.integer:
+        levels, index = np.unique(image.pixels, return_inverse=True)
+        return levels, index.reshape(image.pixels.shape).astype(np.min_scalar_type(len(levels) - 1))
+    flat = image.pixels.reshape(-1)
+    # In parts, because NumPy widens whatever it counts or indexes with to 64 bits.
+    parts = [flat[at : at + _PART] for at in range(0, flat.size, _PART)]
+    present = np.sum([np.bincount(part, minlength=image.full_scale + 1) for part in parts], 0) > 0
+    places = (present.cumsum() - 1).astype(np.min_scalar_type(present.sum() - 1))
+    index = np.concatenate([places.take(part) for part in parts])
+    return np.flatnonzero(present), index.reshape(image.pixels.shape)
+
+
+def _as_pictures(pixels: NDArray[Any]) -> Iterator[PIL.Image.Image]:
+    """PIL holds 8-bit colour in one image, and floats only one channel at a time."""
+    if pixels.dtype == np.uint8 and pixels.shape[2] == 3:
+        return iter([PIL.Image.fromarray(pixels)])
+    return (PIL.Image.fromarray(plane) for plane in np.moveaxis(pixels, 2, 0))
+
+
+def _resize(pictures: Iterator[PIL.Image.Image], steps: Preprocess) -> NDArray[Any]:
+    assert steps.resize is not None
+    try:
+        return np.dstack([np.asarray(steps.resize.apply(picture)) for picture in pictures])
+    except (ValueError, MemoryError) as error:
+        raise InputError(f"The image cannot be resized ({describe(error)}).") from error
+
+
+def _resized(image: Image, steps: Preprocess) -> Image:
+    pixels = image.pixels
+    if not steps.eight_bit:
+        pixels = (pixels / np.float32(image.full_scale)).astype(np.float32, copy=False)
+        # Some resamplers overshoot, and gamma is not defined below 0.
+        return Image(_resize(_as_pictures(pixels), steps).clip(0, 1), 1)
+    if image.full_scale != 255:
+        pixels = np.rint(pixels / image.full_scale * 255).astype(np.uint8)
+    return Image(_resize(_as_pictures(pixels), steps), 255)

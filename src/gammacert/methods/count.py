@@ -1,0 +1,84 @@
+"""The paper's method: count independent votes, bound their probability, apply Theorem 3."""
+
+import math
+from collections import Counter
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from gammacert.errors import UsageError
+from gammacert.methods.search import (
+    LARGEST_QUERY,
+    Answer,
+    Facts,
+    Query,
+    Search,
+    ask_plain,
+    certificate,
+)
+from gammacert.theory.certificates import certified_interval, tolerable_others
+from gammacert.theory.confidence import least_draws, upper_bound
+from gammacert.theory.distributions import Distribution
+from gammacert.theory.intervals import Interval
+
+
+@dataclass(frozen=True)
+class Count:
+    """`passes` is the paper's n. The draws that select the class come on top, up to 100.
+
+    With `runner_up`, half of alpha buys a bound on the strongest rival, in place of 1 - pA.
+    """
+
+    name: ClassVar[str] = "count"
+    distribution: Distribution
+    alpha: float
+    passes: int
+    range: Interval | None = None
+    runner_up: bool = False
+
+    @property
+    def _alpha_each(self) -> float:
+        return self.alpha / 2 if self.runner_up else self.alpha
+
+    def search(self, facts: Facts, rng: np.random.Generator) -> Search:
+        plain = yield from ask_plain()
+        selection = yield from self._votes(min(100, self.passes), rng)
+        guess = selection.most_common(1)[0][0]
+
+        votes = yield from self._votes(self.passes, rng)
+        won = votes.pop(guess, 0)
+        others = upper_bound(self.passes - won, self.passes, self._alpha_each)
+        # The largest rival count is at least that of the true runner-up, whichever class it is.
+        strongest = max(votes.values(), default=0)
+        rival = upper_bound(strongest, self.passes, self._alpha_each) if self.runner_up else None
+        interval = certified_interval(self.distribution, others, rival)
+
+        # Would these shares have been enough, had they been known exactly?
+        lost = max(self.passes - won, 1e-9) / self.passes
+        seen = max(strongest, 1e-9) / self.passes if self.runner_up else None
+        ceiling = certified_interval(self.distribution, lost, seen)
+        reachable = ceiling is not None and ceiling.covers(self.range or Interval(1, 1))
+        shortfall = "budget" if reachable else "unstable"
+        return certificate(plain, guess, interval, self.range, facts, shortfall)
+
+    def _votes(
+        self, count: int, rng: np.random.Generator
+    ) -> Generator[Query, Answer, Counter[int]]:
+        votes: Counter[int] = Counter()
+        for start in range(0, count, LARGEST_QUERY):
+            factors = self.distribution.sample(rng, min(LARGEST_QUERY, count - start))
+            votes.update((yield Query(factors)).classes.tolist())
+        return votes
+
+    def check(self) -> None:
+        lower, upper = self.range or (1, 1)
+        others = float(tolerable_others(self.distribution, -math.log(lower), math.log(upper)))
+        least = least_draws(others, self._alpha_each)
+        if self.passes < least:
+            remedy = f"Use at least {least:,} passes, or" if least < 1e12 else "No budget will. Use"
+            raise UsageError(
+                f"With {self.passes:,} passes, even unanimous votes cannot certify "
+                f"{self.range or 'any interval'} at alpha {self.alpha:g}. {remedy} the map method."
+            )

@@ -1,0 +1,189 @@
+"""Where the map method looks and what it stakes. Nothing in this file bears on soundness.
+
+The map uses classes alone. Margins move a little with the batch size, and the draws must not.
+The constants were chosen on CIFAR-10 test images 5,000 to 6,999. Sums over cells avoid BLAS,
+whose threads would compete with the model's.
+"""
+
+import math
+from collections.abc import Generator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gammacert.errors import UsageError
+from gammacert.methods.search import Answer, Classes, Query
+from gammacert.methods.shifts import Mask, Shifts
+from gammacert.theory.betting import Bets
+from gammacert.theory.distributions import Distribution, Floats, factors_at
+from gammacert.theory.intervals import Interval
+
+_WIDEST_FACTOR = 1000
+_WIDEST_UNITS = 64
+_LARGEST_ROUND = 2048
+# The chance that the map is wrong where it looks sure. It keeps one miss from ruining a bet.
+_DOUBT = 0.01
+
+
+@dataclass(frozen=True)
+class Atlas:
+    """What all inputs of a run share: the cells of attacks, and patches of the factor axis."""
+
+    distribution: Distribution
+    unit: float
+    """The interquartile range of ln(beta), in which all lengths are measured."""
+    shifts: Shifts
+    edges: Floats
+    centres: Floats
+    kernels: Floats
+    """The probability of each patch (columns) under each cell's attack (rows)."""
+
+    @classmethod
+    def covering(cls, span: Interval | None, distribution: Distribution) -> "Atlas":
+        unit = float(distribution.upper_quantile(0.25) - distribution.quantile(0.25))
+        if span is None:
+            reach = min(math.log(_WIDEST_FACTOR), _WIDEST_UNITS / 2 * unit)
+            span = Interval(math.exp(-reach), math.exp(reach))
+        elif math.log(span.upper) - math.log(span.lower) > _WIDEST_UNITS * unit:
+            raise UsageError(
+                f"The range {span} is over {_WIDEST_UNITS} times as wide as the middle half of "
+                f"{distribution}. Narrow the range or choose a wider distribution."
+            )
+        shifts = Shifts.tiling(span, unit / 16, distribution)
+        first = shifts.centres[0] + distribution.quantile(0.003)
+        last = shifts.centres[-1] + distribution.upper_quantile(0.003)
+        edges = np.linspace(first, last, math.ceil((last - first) / unit * 20) + 1)
+        kernels = np.diff(distribution.below(edges - shifts.centres[:, None]))
+        return cls(distribution, unit, shifts, edges, (edges[1:] + edges[:-1]) / 2, kernels)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One round: so many draws, spread over the patches by `masses`, to settle bets on `cells`."""
+
+    masses: Floats
+    draws: int
+    cells: Classes
+    bets: Bets
+
+
+class Planner:
+    """One input's map, which every pass adds to."""
+
+    def __init__(self, atlas: Atlas, cells: Mask, passes: int, *, widest: bool) -> None:
+        self._atlas, self._cells, self._passes, self._widest = atlas, cells, passes, widest
+        self._points = np.empty(0)
+        self._classes = np.empty(0, np.int64)
+        self._guess = 0
+        self.shortfall = "budget"
+
+    def see(self, points: Floats, classes: Classes) -> None:
+        points = np.concatenate([self._points, points])
+        order = points.argsort()
+        self._points, self._classes = points[order], np.concatenate([self._classes, classes])[order]
+
+    def survey(self) -> Generator[Query, Answer, tuple[int, int]]:
+        """Draw a first map. Returns the plain class and a guess at the smoothed one."""
+        distribution, centres = self._atlas.distribution, self._atlas.shifts.centres[self._cells]
+        first = centres[0] + distribution.quantile(0.05)
+        last = centres[-1] + distribution.upper_quantile(0.05)
+        count = math.ceil((last - first) / self._atlas.unit * (1.5 if self._widest else 0.7)) + 1
+        points = np.append(0.0, np.linspace(first, last, min(count, self._passes // 6)))
+        classes = (yield Query(factors_at(points))).classes
+        self.see(points, classes)
+        # The guess is final, so a close call is worth a second look.
+        for extra in (8, 16):
+            if self._shares().max() > 0.7 or extra > self._left // 4:
+                break
+            points = distribution.quantile((np.arange(extra) + 0.5) / extra)
+            self.see(points, (yield Query(factors_at(points))).classes)
+        self._guess = int(self._shares().argmax())
+        return int(classes[0]), self._guess
+
+    def plan(self, deficits: Floats, playing: Mask) -> Plan | None:
+        """The next round, or None when the work is done or hopeless.
+
+        `deficits` is the log wealth that each cell still lacks. Only `playing` cells get bets.
+        """
+        atlas, left, limits = self._atlas, self._left, self._atlas.shifts.limits
+        owing = self._cells & (deficits > 0)
+        if left <= 0 or not owing.any():
+            return None
+        hits = self._classes == self._guess
+        belief = np.interp(atlas.centres, self._points, hits)
+        likely = np.einsum("sp,p->s", atlas.kernels, belief)
+        best = np.einsum("sp,p->s", atlas.kernels, np.ceil(belief))
+        hoped = np.maximum((likely + best) / 2, limits * (1 + 1e-9))
+        # A draw that follows a cell's own kernel earns it about ln(probability / limit).
+        needs = np.where(owing, (deficits + 0.5) / np.log(hoped / limits), 0)
+
+        if self._widest:
+            aimed = self._affordable(owing, needs, hoped, belief)
+            most = max(int(0.45 * left), 16)
+            decisive = likely[atlas.shifts.left]
+        else:
+            # With less hope than this, a verdict is too rare to be worth the passes.
+            hope = min(left, max(0.6 * left, 30)) * np.log(np.maximum(best / limits, 1))
+            aimed = np.flatnonzero(owing & (deficits <= hope)[owing].all())
+            most = left if hits.all() else max(int(0.8 * len(hits)), 8)
+            decisive = likely[owing].min()
+        self.shortfall = "budget" if decisive > 0.5 else "unstable"
+
+        weights = np.minimum(needs, left)[aimed] / hoped[aimed]
+        masses = (atlas.kernels[aimed] * weights[:, None]).max(axis=0, initial=0) * belief
+        total = masses.sum()
+        if total < 1e-6:
+            return None
+        draws = min(max(math.ceil(0.9 * total), 3), most, left, _LARGEST_ROUND)
+        cells = np.flatnonzero(self._cells & playing & (likely > limits))
+        shares = 16 + len(cells) // 3
+        patches = np.searchsorted(masses.cumsum(), (np.arange(shares) + 0.5) / shares * total)
+        ratios = atlas.kernels[cells[:, None], patches] * (total / masses[patches])
+        bets = _kelly_bets(ratios, belief[patches] * (1 - _DOUBT), limits[cells])
+        return Plan(masses, draws, cells, bets)
+
+    @property
+    def _left(self) -> int:
+        return self._passes - len(self._points)
+
+    def _shares(self) -> Floats:
+        """Each class's probability without an attack, if the nearest point seen is right."""
+        between = self._atlas.distribution.below((self._points[1:] + self._points[:-1]) / 2)
+        return np.bincount(self._classes, np.diff(np.concatenate([[0], between, [1]]))).astype(
+            float
+        )
+
+    def _affordable(self, owing: Mask, needs: Floats, hoped: Floats, belief: Floats) -> Classes:
+        """Work outward from 1, on the cheaper side first, as far as the budget should reach."""
+        shifts = self._atlas.shifts
+        distances = np.abs(shifts.centres)
+        prices = shifts.outward(np.maximum, needs + distances / (100 * self._atlas.unit))
+        order = np.lexsort((distances, prices))
+        order = order[owing[order] & (prices[order] <= 1.5 * self._left)]
+        wanted = self._atlas.kernels[order] * (needs / hoped)[order, None]
+        costs = np.einsum("sp,p->s", np.maximum.accumulate(wanted, axis=0), belief)
+        return order[: max(int(np.searchsorted(costs, 0.85 * self._left)), 1)]
+
+
+def _kelly_bets(ratios: Floats, chances: Floats, limits: Floats) -> Bets:
+    """The bets whose expected log payoff is largest if the map's `chances` of a hit are right.
+
+    For a given stake, the best refund solves a quadratic. Three Newton steps on
+    (price - 1) / stake then find the stake at which the price is 1.
+    """
+    misses = 1 - chances
+
+    def best_refunds(stakes: Floats) -> tuple[Floats, Floats]:
+        gains = stakes[:, None] * ratios
+        root = np.sqrt((1 - gains) ** 2 + 4 * misses * gains)
+        return np.maximum(1 - gains + root, 1e-12) / 2, root
+
+    stakes = 1 / limits
+    refunds, root = best_refunds(stakes)
+    for _ in range(3):
+        excess = refunds.sum(axis=1) / len(chances) + stakes * limits - 1
+        slope = (ratios * (misses - refunds) / root).sum(axis=1) / len(chances) + limits
+        step = excess * stakes / np.maximum(slope * stakes - excess, 1e-12)
+        stakes = np.minimum(np.maximum(stakes - step, stakes / 4), 1 / limits)
+        refunds, root = best_refunds(stakes)
+    return Bets(stakes, refunds, limits)

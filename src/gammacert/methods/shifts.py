@@ -1,0 +1,54 @@
+"""The attacks that the map method certifies, as cells of shifts s = ln(factor)."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gammacert.theory.certificates import tolerable_others
+from gammacert.theory.distributions import Distribution, Floats
+from gammacert.theory.intervals import Interval
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Shifts:
+    """Closed cells that tile a range. The first `left` of them end at or below factor 1."""
+
+    edges: Floats
+    """The cells' ends, as factors."""
+    centres: Floats
+    """The cells' middles, as shifts."""
+    limits: Floats
+    """A class with more than this probability at a centre has a majority throughout the cell."""
+    left: int
+
+    @classmethod
+    def tiling(cls, span: Interval, step: float, distribution: Distribution) -> "Shifts":
+        left, right = (max(1, math.ceil(abs(math.log(end)) / step)) for end in span)
+        edges = np.concatenate(
+            [np.geomspace(span.lower, 1, left + 1), np.geomspace(1, span.upper, right + 1)[1:]]
+        )
+        logs = np.log(edges)
+        halves = np.diff(logs) / 2
+        limits = 1 - tolerable_others(distribution, halves, halves)
+        return cls(edges, logs[:-1] + halves, limits, left)
+
+    def within(self, span: Interval) -> Mask:
+        """The cells that meet `span`."""
+        return (self.edges[1:] >= span.lower) & (self.edges[:-1] <= span.upper)
+
+    def outward(self, combine: np.ufunc, values: NDArray[Any]) -> NDArray[Any]:
+        """Each cell's value, combined with those of all cells between it and factor 1."""
+        down, up = values[: self.left][::-1], values[self.left :]
+        return np.concatenate([combine.accumulate(down)[::-1], combine.accumulate(up)])
+
+    def covered(self, cells: Mask) -> Interval | None:
+        """The unbroken interval around 1 that `cells` cover."""
+        run = np.flatnonzero(self.outward(np.logical_and, cells))
+        if not run.size:
+            return None
+        return Interval(float(self.edges[run[0]]), float(self.edges[run[-1] + 1]))

@@ -1,0 +1,152 @@
+"""What happens to an image between the transformation and the network."""
+
+import dataclasses
+import os
+import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import PIL.Image
+
+from gammacert.errors import UsageError
+
+_RESAMPLERS = {member.name.lower(): member for member in PIL.Image.Resampling}
+
+
+@dataclass(frozen=True)
+class Resize:
+    """A model's resizing and cropping, and the words that describe it."""
+
+    apply: Callable[[PIL.Image.Image], PIL.Image.Image]
+    text: str
+
+
+@dataclass(frozen=True)
+class Preprocess:
+    """The steps in order: round to 8 bits, resize, scale, normalise, reorder.
+
+    `mean` and `std` are in RGB order, and apply after values in [0, 1] are multiplied by `scale`.
+    """
+
+    resize: Resize | None = None
+    eight_bit: bool = False
+    """Whether the model's pipeline starts from 8-bit integers, as PIL's usually does."""
+    size: tuple[int, int] | None = None
+    """The only height and width that the network takes."""
+    channels: int | None = None
+    scale: float = 1.0
+    mean: tuple[float, ...] = (0.0,)
+    std: tuple[float, ...] = (1.0,)
+    channel_order: str = "rgb"
+    layout: str = "nchw"
+
+    def __str__(self) -> str:
+        steps = {
+            {1: "grey", 3: "RGB"}.get(self.channels or 0): self.channels,
+            "rounded to 8 bits": self.eight_bit,
+            self.resize and self.resize.text: self.resize,
+            "{} x {} only".format(*self.size or (0, 0)): self.size and not self.resize,
+            f"values in [0, {self.scale:g}]": True,
+            f"mean {list(self.mean)}": any(self.mean),
+            f"std {list(self.std)}": set(self.std) != {1},
+            "BGR": self.channel_order == "bgr",
+            self.layout.upper(): True,
+        }
+        return ", ".join(str(step) for step, used in steps.items() if used)
+
+
+def resize_and_crop(
+    size: int | tuple[int, int] | None, crop: tuple[int, int] | None, resampler: str
+) -> Resize:
+    """As torchvision's `Resize` and `CenterCrop` treat PIL images. One number is the short side."""
+
+    def apply(picture: PIL.Image.Image) -> PIL.Image.Image:
+        if isinstance(size, int):
+            width, height = (int(size * side / min(picture.size)) for side in picture.size)
+            picture = picture.resize((width, height), _RESAMPLERS[resampler])
+        elif size is not None:
+            picture = picture.resize(size[::-1], _RESAMPLERS[resampler])
+        if crop is None:
+            return picture
+        spare = picture.width - crop[1], picture.height - crop[0]
+        left, top = (round(room / 2) if room >= 0 else -(-room // 2) for room in spare)
+        return picture.crop((left, top, left + crop[1], top + crop[0]))
+
+    steps = [f"{resampler} resize to {size}"] * bool(size) + [f"centre crop to {crop}"] * bool(crop)
+    return Resize(apply, ", ".join(steps))
+
+
+def _is_numbers(value: Any, counts: tuple[int, ...], kind: Any, least: float) -> bool:
+    values = value if isinstance(value, list) else [value]
+    return len(values) in counts and all(
+        isinstance(one, kind) and not isinstance(one, bool) and least < one < 1e5 for one in values
+    )
+
+
+_SIZE = "a side or [height, width]", lambda value: _is_numbers(value, (1, 2), int, 0)
+_KEYS: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "size": _SIZE,
+    "crop": _SIZE,
+    "resampler": (f"one of {', '.join(_RESAMPLERS)}", lambda value: value in list(_RESAMPLERS)),
+    "eight_bit": ("true or false", lambda value: isinstance(value, bool)),
+    "channels": ("1 or 3", lambda value: value in (1, 3)),
+    "scale": ("a number above 0", lambda value: _is_numbers([value], (1,), int | float, 0)),
+    "mean": ("1 or 3 numbers", lambda value: _is_numbers(value, (1, 3), int | float, -1e5)),
+    "std": ("1 or 3 numbers above 0", lambda value: _is_numbers(value, (1, 3), int | float, 0)),
+    "channel_order": ("rgb or bgr", lambda value: value in ("rgb", "bgr")),
+    "layout": ("nchw or nhwc", lambda value: value in ("nchw", "nhwc")),
+    "classes": ("a list of names", lambda value: isinstance(value, list)),
+}
+
+
+def read_settings(source: str | os.PathLike[str] | dict[str, Any]) -> dict[str, Any]:
+    """The checked keys of a preprocessing file, or of a dictionary like one."""
+    if isinstance(source, dict):
+        raw, where = source, "the preprocessing"
+    else:
+        try:
+            raw, where = tomllib.loads(Path(source).read_text(encoding="utf-8-sig")), str(source)
+        except (OSError, ValueError) as error:
+            raise UsageError(f"{source} cannot be read as UTF-8 TOML: {error}") from error
+    settings = {}
+    for key, value in raw.items():
+        name = key.lower().replace("-", "_").replace(" ", "_")
+        value = list(value) if isinstance(value, tuple) else value
+        settings[name] = value.lower() if isinstance(value, str) else value
+        if name not in _KEYS:
+            raise UsageError(f"Unknown key {key!r} in {where}. The keys are {', '.join(_KEYS)}.")
+        wanted, is_valid = _KEYS[name]
+        if not is_valid(settings[name]):
+            raise UsageError(f"{key} in {where} must be {wanted}, not {value!r}.")
+    if ("size" in settings) != ("resampler" in settings):
+        raise UsageError(
+            f"In {where}, give size and resampler together, such as size = 256 and "
+            'resampler = "bilinear". A different resampler is a different model.'
+        )
+    return settings
+
+
+def overridden(base: Preprocess, settings: dict[str, Any]) -> Preprocess:
+    """`base` with what `read_settings` gave. A size or a crop replaces all of its resizing."""
+    changes = {
+        k: v for k, v in settings.items() if k not in ("size", "crop", "resampler", "classes")
+    }
+    for key in changes.keys() & {"mean", "std"}:
+        changes[key] = tuple(map(float, _listed(changes[key])))
+    if settings.keys() & {"size", "crop"}:
+        size, crop = (tuple(_listed(settings.get(key, []))) for key in ("size", "crop"))
+        changes["resize"] = resize_and_crop(
+            size[0] if len(size) == 1 else size or None,
+            (crop * 2)[:2] or None,
+            settings.get("resampler", ""),
+        )
+        changes.setdefault(
+            "eight_bit", base.eight_bit or changes.get("channels", base.channels) != 1
+        )
+    return dataclasses.replace(base, **changes)
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]

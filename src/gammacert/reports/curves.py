@@ -1,0 +1,83 @@
+"""Accuracy against the factor."""
+
+import io
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gammacert.reports.summary import Run
+from gammacert.reports.text import printable
+from gammacert.theory.distributions import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+def accuracy_at(run: Run, factors: Floats) -> Floats:
+    """The share of inputs that are right and hold from 1 out to each factor."""
+    ends = [record.interval for record in run.records if record.right and record.interval]
+    lowers, uppers = np.sort(np.reshape(ends, (-1, 2)), axis=0).T
+    holding = np.searchsorted(lowers, factors, "right") - np.searchsorted(uppers, factors, "left")
+    return holding / max(run.total, 1)
+
+
+def new_axes() -> tuple["Figure", "Axes"]:
+    # Importing matplotlib takes longer than many runs do.
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 3.8), layout="constrained")
+    axes = figure.subplots()
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+    return figure, axes
+
+
+def factor_axis(axes: "Axes", lower: float, upper: float) -> None:
+    """A logarithmic axis whose ticks are plain numbers."""
+    from matplotlib import ticker
+
+    axes.set(xscale="log", xlim=(lower, upper))
+    if upper / lower < 6:
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(8, steps=[1, 2, 5, 10]))
+    else:
+        axes.xaxis.set_major_locator(
+            ticker.LogLocator(subs=(1, 2, 5) if upper / lower < 3e3 else (1,))
+        )
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_locator(ticker.NullLocator())
+
+
+def plot_accuracy(runs: dict[str, Run]) -> "Figure":
+    figure, axes = new_axes()
+    spans = [
+        span
+        for run in runs.values()
+        for span in ([run.range] if run.range else [record.interval for record in run.records])
+        if span
+    ]
+    lower, upper = min(spans, default=(0.5, 2))[0], max((span[1] for span in spans), default=2)
+    margin = max(upper / lower, 1.5) ** 0.03
+    for name, run in runs.items():
+        # Outside its range a run knows nothing, which is not the same as an accuracy of 0.
+        span = run.range or (lower / margin, upper * margin)
+        factors = np.union1d(np.geomspace(span[0], span[1], 600), [1.0])
+        label = printable(f" {name}: {str(run.measure).lower()}").replace("$", r"\$")
+        axes.plot(factors, 100 * accuracy_at(run, factors), label=label, linewidth=2, clip_on=False)
+    first = next(iter(runs.values()))
+    if len(runs) == 1 and first.labelled:
+        plain = 100 * first.accuracies()["plain"] / first.total
+        axes.axhline(plain, color="grey", linestyle="--", label=" plain accuracy at factor 1")
+    factor_axis(axes, lower / margin, upper * margin)
+    transforms = " or ".join(
+        sorted({run.manifest["settings"]["transform"] for run in runs.values()})
+    )
+    axes.set(xlabel=f"{transforms} factor (log scale)", ylabel="% of all inputs", ylim=(0, 101))
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    return figure
+
+
+def render(figure: "Figure", kind: str) -> bytes:
+    file = io.BytesIO()
+    figure.savefig(file, format=kind, dpi=160)
+    return file.getvalue()

@@ -1,0 +1,76 @@
+"""The report: one HTML file that needs no other file, no script and no network."""
+
+import base64
+from collections import defaultdict
+from typing import Any
+
+import jinja2
+
+from gammacert.reports import pictures
+from gammacert.reports.curves import plot_accuracy, render
+from gammacert.reports.summary import Run
+from gammacert.reports.text import percent, printable
+from gammacert.runs.records import Record
+from gammacert.theory.intervals import Interval
+
+MOST_ROWS = 200
+"""A table shows no more than this, so that a report stays small however long the run."""
+
+
+def _template(name: str) -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("gammacert.reports"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: value if hasattr(value, "__html__") else printable(value),
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(percent=percent, named=_named, most=MOST_ROWS, Interval=Interval)
+    return environment.get_template(name)
+
+
+def _named(record: Record, field: str) -> object:
+    index = getattr(record, field)
+    return getattr(record, f"{field}_name") or ("none" if index is None else index)
+
+
+def _curve(runs: dict[str, Run]) -> str | None:
+    """As an image, in which nothing can run."""
+    drawn = {name: run for name, run in runs.items() if run.measure}
+    return base64.b64encode(render(plot_accuracy(drawn), "svg")).decode() if drawn else None
+
+
+def _by_class(run: Run) -> list[dict[str, Any]]:
+    """The weakest class first."""
+    groups = defaultdict(list)
+    field = "label" if run.labelled else "prediction"
+    for record in run.records:
+        groups[getattr(record, field)].append(record)
+    span = run.range or Interval(0.5, 2)
+    rows = [
+        {
+            "name": _named(records[0], field),
+            "inputs": len(records),
+            "plain": sum(r.label is not None and r.plain_prediction == r.label for r in records),
+            "holding": sum(r.holds_on(span) if run.measure else r.right for r in records),
+            "span": span,
+        }
+        for records in groups.values()
+    ]
+    return sorted(rows, key=lambda row: (row["holding"] / row["inputs"], str(row["name"])))
+
+
+def run_page(run: Run, thumbnails: pictures.Pictures) -> str:
+    return _template("run.html").render(
+        run=run,
+        curve=_curve({run.manifest["command"]: run}),
+        classes=_by_class(run),
+        fragile=pictures.fragile(run),
+        refuted=pictures.refuted(run),
+        pictures=thumbnails,
+    )
+
+
+def notebook_view(run: Run) -> str:
+    return _template("notebook.html").render(run=run, curve=_curve({run.manifest["command"]: run}))

@@ -1,0 +1,149 @@
+"""A run in a few lines, for the terminal, the report and notebooks alike."""
+
+import shlex
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from gammacert.reports.text import duration, percent, printable
+from gammacert.runs.records import Record
+from gammacert.runs.store import Manifest
+from gammacert.theory.intervals import Interval
+
+_USUAL_RANGES = [Interval(1 / high, high) for high in (1, 1.25, 2, 4)]
+_ADJECTIVES = {"certify": "Certified", "scan": "Observed"}
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run's description and its records. Every share is of all inputs, errors included."""
+
+    manifest: Manifest
+    records: list[Record]
+
+    @property
+    def claim(self) -> str:
+        return str(self.manifest["claim"])
+
+    @property
+    def range(self) -> Interval | None:
+        span = self.manifest["settings"]["range"]
+        return None if span is None else Interval(*span)
+
+    @property
+    def total(self) -> int:
+        """An unfinished run's missing inputs count against it."""
+        return max(len(self.records), self.manifest["data"]["inputs"] or 0)
+
+    @property
+    def labelled(self) -> bool:
+        return any(record.label is not None for record in self.records)
+
+    @property
+    def measure(self) -> str | None:
+        """The name of the share that holds on a range; None where a run has no intervals."""
+        adjective = _ADJECTIVES.get(self.manifest["command"])
+        return adjective and f"{adjective} {'accuracy' if self.labelled else 'unchanged'}"
+
+    @property
+    def errors(self) -> list[Record]:
+        return [record for record in self.records if record.status == "error"]
+
+    def holding(self, span: Interval) -> int:
+        return sum(record.holds_on(span) for record in self.records)
+
+    def ranges(self) -> list[Interval]:
+        if self.measure is None:
+            return []
+        if self.range is None:
+            return _USUAL_RANGES
+        inner = [span for span in _USUAL_RANGES if self.range.covers(span) and span != self.range]
+        return [*inner, self.range]
+
+    def accuracies(self) -> dict[str, int]:
+        """How many inputs the plain and the smoothed model get right."""
+        if not self.labelled:
+            return {}
+        labelled = [record for record in self.records if record.label is not None]
+        counts = {"plain": sum(record.plain_prediction == record.label for record in labelled)}
+        if "distribution" in self.manifest["settings"]:
+            counts["smoothed"] = sum(record.right for record in labelled)
+        return counts
+
+    def rows(self) -> list[tuple[str, str]]:
+        def share(count: int) -> str:
+            return f"{percent(count, self.total)} ({count:,} of {self.total:,})"
+
+        statuses = Counter(record.status for record in self.records).most_common()
+        rows = [("Inputs", ", ".join(f"{count:,} {status}" for status, count in statuses))]
+        if matched := self.manifest["data"]["labels"]:
+            rows.append(("Labels", f"matched to the model's classes by {' and '.join(matched)}"))
+        for name, count in self.accuracies().items():
+            estimate = name == "smoothed" and self.manifest["command"] != "predict"
+            rows.append((f"{name.title()} accuracy{', estimated' * estimate}", share(count)))
+        rows += [(f"{self.measure} on {span}", share(self.holding(span))) for span in self.ranges()]
+        passes, seconds = sum(record.passes for record in self.records), self.manifest["seconds"]
+        rows.append(("Passes", f"{passes:,} ({passes / max(len(self.records), 1):,.1f} an input)"))
+        rows.append(("Time", f"{duration(seconds)} on {self.manifest['device']}"))
+        return rows
+
+    def notes(self) -> list[str]:
+        notes = []
+        if not self.manifest["finished"]:
+            notes.append("This run is unfinished. The same command resumes it.")
+        outputs, plain = self.manifest["model"]["outputs"], self.accuracies().get("plain")
+        judged = len(self.records) - len(self.errors)
+        if outputs and plain is not None and judged >= 10 and plain / judged < 1 / outputs + 0.08:
+            notes.append(
+                "Plain accuracy is near chance. Likely causes: the model's normalisation is "
+                "missing or applied twice, the channel order is wrong, or the labels follow "
+                "another class order."
+            )
+        notes += [f"Error in {record.id}: {record.reason}" for record in self.errors[:3]]
+        if len(self.errors) > 3:
+            notes.append(f"{len(self.errors) - 3:,} more errors are in the records.")
+        return notes
+
+    def summary(self) -> dict[str, Any]:
+        """The figures, unrounded, as `--json` prints them."""
+        total = max(self.total, 1)
+        return {
+            "claim": self.claim,
+            "command": self.manifest["command"],
+            "inputs": self.total,
+            "statuses": dict(Counter(record.status for record in self.records)),
+            **{f"{name}_accuracy": count / total for name, count in self.accuracies().items()},
+            "measure": self.measure,
+            "range": self.range,
+            "accuracy": self.holding(self.range) / total if self.range else None,
+            "by_range": [
+                {"range": span, "accuracy": self.holding(span) / total} for span in self.ranges()
+            ],
+            "passes": sum(record.passes for record in self.records),
+            "seconds": self.manifest["seconds"],
+            "notes": self.notes(),
+        }
+
+    def command_line(self) -> str:
+        """The command that repeats the run."""
+        manifest = self.manifest
+        words = [
+            "gammacert",
+            manifest["command"],
+            manifest["model"]["name"],
+            manifest["data"]["name"],
+        ]
+        for key, value in (manifest["settings"] | manifest["arguments"]).items():
+            if value is None or value is False:
+                continue
+            values = [",".join(value)] if key == "classes" else value
+            words.append(f"--{key.replace('_', '-')}")
+            words += [] if value is True else values if isinstance(values, list) else [value]
+        return shlex.join(map(str, words))
+
+    def __str__(self) -> str:
+        rows = self.rows()
+        width = max(len(name) for name, _ in rows)
+        table = [f"{name:<{width}}  {value}" for name, value in rows]
+        notes = ["", *self.notes()] if self.notes() else []
+        return "\n".join(map(printable, [self.claim, "", *table, *notes]))

@@ -1,0 +1,1 @@
+"""One run: its options, its claim, its records and their storage."""

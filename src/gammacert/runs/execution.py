@@ -1,0 +1,200 @@
+"""Carry out one run: check everything, resume what is stored, and record each verdict."""
+
+import dataclasses
+import importlib.metadata
+import platform
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gammacert.data.inputs import Dataset, Image, Input
+from gammacert.data.labels import Labelling
+from gammacert.engine.devices import choose_device, evaluating
+from gammacert.engine.driver import Job
+from gammacert.errors import InputError, UnreadableError, UsageError
+from gammacert.methods.search import Method, Query
+from gammacert.models.model import Model
+from gammacert.runs import counterexamples
+from gammacert.runs.bench import Bench
+from gammacert.runs.claims import claim
+from gammacert.runs.identity import differences
+from gammacert.runs.options import Options
+from gammacert.runs.records import Record
+from gammacert.runs.store import FORMAT, Manifest, Store, write_whole
+from gammacert.transforms.smoothing import Transform
+
+
+@dataclass(frozen=True)
+class Task:
+    """A verb with its settings."""
+
+    command: str
+    method: Method
+    transform: Transform
+    settings: dict[str, Any]
+    """Named as the verb's arguments, so that they repeat the run."""
+    check: Callable[[Bench], None] = lambda bench: None
+
+
+class Watcher:
+    """Is told how a run is going. This one ignores it."""
+
+    def start(self, manifest: Manifest, done: int) -> None: ...
+
+    def passes(self, count: int) -> None: ...
+
+    def record(self, record: Record) -> None: ...
+
+    def stop(self) -> None: ...
+
+
+def execute(
+    task: Task, model: Model, dataset: Dataset, options: Options, watcher: Watcher, stack: ExitStack
+) -> tuple[Manifest, list[Record], Bench]:
+    """Run `task`. The bench stays usable, and the run's folder locked, until `stack` closes."""
+    device = choose_device(model, options.device)
+    stack.enter_context(evaluating(model, device))
+    image, inputs = first_image(dataset)
+    bench = Bench.set_up(model, task.transform, options, device, image)
+    task.check(bench)
+    labelling = Labelling(dataset, model.class_names(), bench.network.classes)
+    manifest = _manifest(task, bench, dataset, labelling)
+
+    store, records = None, []
+    if options.out is not None:
+        manifest["data"]["fingerprint"] = dataset.fingerprint()
+        store = stack.enter_context(Store.locked(Path(options.out)))
+        manifest = _continued(store, manifest)
+        store.save(manifest)
+        records = store.resume()
+
+    done = {record.id for record in records}
+    todo = (_labelled(one, labelling) for one in inputs if one.id not in done)
+    watcher.start(manifest, len(records))
+    began = time.perf_counter()
+    try:
+        for job in bench.drive(task.method, todo, options.seed, watcher.passes):
+            records.append(_record(job, model, store))
+            if store is not None:
+                store.append(records[-1])
+            watcher.record(records[-1])
+        manifest["finished"], manifest["data"]["inputs"] = True, len(records)
+    finally:
+        watcher.stop()
+        if len(records) > len(done):
+            manifest["seconds"] += time.perf_counter() - began
+        manifest["data"]["labels"] = sorted(labelling.how.union(manifest["data"]["labels"]))
+        if store is not None:
+            store.save(manifest)
+    return manifest, records, bench
+
+
+def first_image(dataset: Dataset) -> tuple[Image | None, Iterator[Input]]:
+    """The first input that can be decoded, and all inputs from the start."""
+    inputs, seen = dataset.inputs(), []
+    for one in inputs:
+        seen.append(one)
+        try:
+            return one.load(), chain(seen, inputs)
+        except UnreadableError:
+            continue
+    if not seen:
+        raise UsageError(f"There are no inputs in {dataset.name}. Give at least one.")
+    return None, iter(seen)
+
+
+def _manifest(task: Task, bench: Bench, dataset: Dataset, labelling: Labelling) -> Manifest:
+    options = bench.options
+    # Without a resize the two stages are one, and the stronger claim holds.
+    stage = options.stage if bench.model.preprocess.resize is not None else "original"
+    settings = {**task.settings, "stage": stage, "bits": options.bits, "seed": options.seed}
+    paths = {"preprocess": options.preprocess}
+    libraries = ("gammacert", "torch", "numpy", "scipy", "pillow")
+    return {
+        "claim": claim(task.command, settings, bench.model.name),
+        "format": FORMAT,
+        "command": task.command,
+        "settings": settings,
+        "arguments": {
+            **{key: str(path) for key, path in paths.items() if isinstance(path, str | Path)},
+            "classes": None if options.classes is None else list(bench.model.classes or ()),
+            "threshold": options.threshold,
+            "limit": options.limit,
+        },
+        "model": bench.describe_model(bench.shape),
+        "data": {
+            "name": dataset.name,
+            "inputs": dataset.size,
+            "fingerprint": None,
+            "labels": sorted(labelling.how),
+        },
+        "versions": {
+            "python": platform.python_version(),
+            **{name: importlib.metadata.version(name) for name in libraries},
+        },
+        "device": str(bench.network.device),
+        "seconds": 0.0,
+        "finished": False,
+    }
+
+
+def _continued(store: Store, manifest: Manifest) -> Manifest:
+    earlier = store.earlier()
+    if earlier is None:
+        return manifest
+    if changes := differences(earlier, manifest):
+        raise UsageError(
+            f"{store.folder} holds a different run: {'; '.join(changes)}. It was left as it is. "
+            "Use another --out, or delete that folder."
+        )
+    return earlier
+
+
+def _labelled(one: Input, labelling: Labelling) -> Input:
+    try:
+        return dataclasses.replace(one, label=labelling.index(one.label))
+    except InputError as error:
+        cause = str(error)
+
+    def refuse() -> Image:
+        raise InputError(cause)
+
+    return dataclasses.replace(one, label=None, load=refuse)
+
+
+def _record(job: Job, model: Model, store: Store | None) -> Record:
+    verdict = job.verdict
+    assert verdict is not None
+    classes: dict[str, Any] = {
+        "label": job.input.label,
+        "prediction": verdict.prediction,
+        "plain_prediction": verdict.plain_prediction,
+    }
+    for key, index in list(classes.items()):
+        known = model.classes is not None and index is not None and index < len(model.classes)
+        classes[f"{key}_name"] = model.classes[index] if model.classes and known else None
+    found = None
+    if verdict.counterexample is not None and job.variants is not None:
+        found = dataclasses.asdict(verdict.counterexample) | {"file": None}
+        if store is not None:
+            image = job.variants.as_image(Query(np.array([verdict.counterexample.factor])))
+            name, content = counterexamples.encode(image, job.input.id)
+            write_whole(store.folder / name, content)
+            found["file"] = name
+    lower, upper = verdict.interval or (None, None)
+    return Record(
+        job.input.id,
+        verdict.status,
+        lower=lower,
+        upper=upper,
+        passes=job.passes,
+        reason=verdict.reason,
+        counterexample=found,
+        **classes,
+    )

@@ -1,0 +1,33 @@
+"""The options that every verb takes."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gammacert.errors import UsageError
+
+Path = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Options:
+    """docs/reference.md describes each."""
+
+    labels: Any = None
+    limit: int | None = None
+    bits: int | None = None
+    preprocess: Path | dict[str, Any] | None = None
+    classes: Sequence[str] | None = None
+    threshold: float | None = None
+    stage: str = "original"
+    seed: int = 0
+    device: str | None = None
+    batch_size: int | None = None
+    out: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.stage not in ("original", "resized"):
+            raise UsageError(f"The stage is original or resized, not {self.stage!r}.")
+        if self.batch_size is not None and self.batch_size < 1:
+            raise UsageError(f"The batch size must be at least 1, not {self.batch_size}.")

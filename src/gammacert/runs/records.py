@@ -1,0 +1,46 @@
+"""What a run says about one input."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from gammacert.methods.search import Status
+from gammacert.theory.intervals import Interval
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """One line of results.jsonl. docs/runs.md defines the fields."""
+
+    id: str
+    status: Status
+    label: int | None = None
+    prediction: int | None = None
+    plain_prediction: int | None = None
+    lower: float | None = None
+    upper: float | None = None
+    passes: int = 0
+    reason: str | None = None
+    label_name: str | None = None
+    prediction_name: str | None = None
+    plain_prediction_name: str | None = None
+    least_margin: float | None = None
+    counterexample: dict[str, Any] | None = None
+
+    @property
+    def interval(self) -> Interval | None:
+        if self.lower is None or self.upper is None:
+            return None
+        return Interval(self.lower, self.upper)
+
+    @property
+    def right(self) -> bool:
+        """Whether there is a prediction, and no label says otherwise."""
+        return self.prediction is not None and self.label in (None, self.prediction)
+
+    def holds_on(self, span: Interval) -> bool:
+        interval = self.interval
+        return self.right and interval is not None and interval.covers(span)
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), allow_nan=False)

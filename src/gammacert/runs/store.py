@@ -1,0 +1,104 @@
+"""A run's folder, which one process writes and which survives being cut off at any moment."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from gammacert.errors import UsageError, describe
+from gammacert.runs.records import Record
+
+FORMAT = 1
+Manifest = dict[str, Any]
+_MANIFEST, _RECORDS, _OURS = "run.json", "results.jsonl", ("report.html", "counterexamples")
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Afterwards the file is either as it was or complete."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.part")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read_manifest(folder: Path) -> Manifest:
+    try:
+        manifest: Manifest = json.loads((folder / _MANIFEST).read_bytes())
+        version = int(manifest["format"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise UsageError(
+            f"{folder} is not a run ({describe(error)}). Give a folder that --out wrote."
+        ) from error
+    if version > FORMAT:
+        raise UsageError(f"{folder} was written by a later gammacert. Upgrade to read it.")
+    return manifest
+
+
+def read_records(folder: Path) -> list[Record]:
+    """Every complete line. One without its newline was cut off, and does not count."""
+    path, records = folder / _RECORDS, []
+    if not path.exists():
+        return []
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            try:
+                if line.endswith(b"\n") and line.strip():
+                    records.append(Record(**json.loads(line)))
+            except (ValueError, TypeError) as error:
+                raise UsageError(
+                    f"Line {number} of {path} is damaged. Delete that line, and the same command "
+                    "will compute it again."
+                ) from error
+    return records
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    @classmethod
+    @contextmanager
+    def locked(cls, folder: Path) -> Iterator["Store"]:
+        """The system drops the lock when its process ends, however that happens."""
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            held = FileLock(folder / ".lock").acquire(blocking=False)
+        except Timeout:
+            raise UsageError(f"Another process is writing {folder}. Wait for it to end.") from None
+        except OSError as error:
+            raise UsageError(f"{folder} cannot be written ({error}). Use another --out.") from error
+        with held:
+            yield cls(folder)
+
+    def earlier(self) -> Manifest | None:
+        """The run that is already here."""
+        if (self.folder / _MANIFEST).exists():
+            return read_manifest(self.folder)
+        for name in (_RECORDS, *_OURS):
+            if (self.folder / name).exists():
+                raise UsageError(f"{self.folder} holds a {name} of its own. Use another --out.")
+        return None
+
+    def resume(self) -> list[Record]:
+        records = read_records(self.folder)
+        with (self.folder / _RECORDS).open("ab+") as file:
+            file.seek(0)
+            file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
+        return records
+
+    def save(self, manifest: Manifest) -> None:
+        write_whole(self.folder / _MANIFEST, json.dumps(manifest, indent=2).encode() + b"\n")
+
+    def append(self, record: Record) -> None:
+        with (self.folder / _RECORDS).open("ab") as file:
+            file.write(record.to_json().encode() + b"\n")

@@ -1,0 +1,74 @@
+"""Tests that may be watched as they run, and stopped at any time.
+
+A bet against a claim starts with a wealth of 1 and multiplies it, round by round, by a payoff
+whose mean is at most 1 if the claim is true. By Ville's inequality the wealth then reaches
+1/alpha with probability at most alpha, however each round was chosen from the earlier ones.
+docs/map-method.md has the proofs.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gammacert.theory.distributions import Floats
+
+# Taken off every log payoff. It is far above the rounding error of the densities and sums.
+_SAFETY = 1e-9
+
+
+@dataclass(frozen=True)
+class Draws:
+    """One point from each of m equally likely strata of a density q."""
+
+    points: Floats
+    densities: Floats
+    """q at each point."""
+    ranks: Floats
+    """q's mass below each point."""
+
+
+def draw_stratified(edges: Floats, masses: Floats, count: int, rng: np.random.Generator) -> Draws:
+    """Draw from the q that spreads `masses`, in proportion, evenly between adjacent `edges`."""
+    cumulative = np.concatenate([[0.0], np.cumsum(masses)])
+    cumulative /= cumulative[-1]
+    ranks = np.minimum((np.arange(count) + rng.random(count)) / count, 1 - 2.0**-53)
+    cells = np.searchsorted(cumulative, ranks, side="right") - 1
+    densities = (cumulative[cells + 1] - cumulative[cells]) / (edges[cells + 1] - edges[cells])
+    return Draws(edges[cells] + (ranks - cumulative[cells]) / densities, densities, ranks)
+
+
+@dataclass(frozen=True)
+class Bets:
+    """One row for each claim "class A has probability at most `limit` under the density k".
+
+    A draw t pays (refund + stake * hit * k(t)/q(t)) / (mean refund + stake * limit), where hit
+    is 1 if A was seen. Refund columns belong to equal shares of q, from left to right. Any stakes
+    and refunds of 0 or more are valid, provided that they were fixed before the draws.
+    """
+
+    stakes: Floats
+    refunds: Floats
+    limits: Floats
+
+    def __post_init__(self) -> None:
+        if (self.stakes < 0).any() or (self.refunds < 0).any():
+            raise ValueError("A negative stake or refund would void the test.")
+
+    def log_payoffs(self, draws: Draws, kernels: Floats, hits: NDArray[np.bool_]) -> Floats:
+        """The round's log payoff for each claim. `kernels` holds each claim's k at the draws."""
+        refunds = self.refunds[:, (draws.ranks * self.refunds.shape[1]).astype(int)]
+        paid = refunds + self.stakes[:, None] * kernels * (hits / draws.densities)
+        price = self.refunds.mean(axis=1) + self.stakes * self.limits
+        return np.log(paid).sum(axis=1) - len(hits) * (np.log(price) + _SAFETY)
+
+
+# A duel spreads its wealth over these guesses of the chance that A wins a vote.
+_CHANCES = np.array([0.99, 0.9, 0.75, 0.62, 0.55, 0.52])
+_SHARES = np.array([0.6, 0.15, 0.1, 0.07, 0.05, 0.03])
+
+
+def duel_log_wealth(wins: NDArray[np.int64] | int, losses: int) -> Floats:
+    """The log wealth against "A is no likelier than B", after so many votes for each."""
+    logs = np.multiply.outer(wins, np.log(2 * _CHANCES)) + losses * np.log(2 - 2 * _CHANCES)
+    return np.logaddexp.reduce(logs + np.log(_SHARES), axis=-1) - _SAFETY

@@ -1,0 +1,1 @@
+"""How each transformation is applied, and over which factors it composes."""

@@ -1,0 +1,28 @@
+"""Gamma correction: x^factor for x in [0, 1]. A factor of 2 darkens."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from gammacert.methods.search import Facts
+from gammacert.theory.distributions import Floats
+from gammacert.theory.intervals import Interval
+
+# At this factor, neighbouring 8-bit levels are still 65 steps of float32 apart.
+_LEAST_FACTOR = 1e-3
+
+
+@dataclass(frozen=True)
+class Gamma:
+    name: ClassVar[str] = "gamma"
+
+    def apply(self, values: Floats, factors: Floats) -> Floats:
+        return values ** factors[:, None]
+
+    def facts(self, values: Floats) -> Facts:
+        """Gamma composes until float32 can no longer hold the darkest value that is not black."""
+        darkest = values[values > 0].min(initial=1)
+        room = math.log(np.finfo(np.float32).tiny) / math.log(darkest) if darkest < 1 else math.inf
+        return Facts(Interval(_LEAST_FACTOR, max(room, 1.0)), "underflow")
