@@ -11,7 +11,7 @@ def folded(network: torch.nn.Module, sample: torch.Tensor) -> torch.nn.Module:
     try:
         faster = fuse(network).to(memory_format=torch.channels_last)
         with torch.inference_mode():
-            torch.testing.assert_close(faster(sample), network(sample), rtol=1e-4, atol=1e-4)
+            agrees = torch.allclose(faster(sample), network(sample), rtol=1e-4, atol=1e-4)
     except Exception:  # Not every network can be traced.
         return network
-    return faster
+    return faster if agrees else network

@@ -81,7 +81,10 @@ class Run:
         for name, count in self.accuracies().items():
             estimate = name == "smoothed" and self.manifest["command"] != "predict"
             rows.append((f"{name.title()} accuracy{', estimated' * estimate}", share(count)))
-        rows += [(f"{self.measure} on {span}", share(self.holding(span))) for span in self.ranges()]
+        for span in self.ranges():
+            # Work on an input stops at its verdict, often before a narrower range is settled.
+            floor = "at least " if self.range not in (None, span) else ""
+            rows.append((f"{self.measure} on {span}", floor + share(self.holding(span))))
         passes, seconds = sum(record.passes for record in self.records), self.manifest["seconds"]
         rows.append(("Passes", f"{passes:,} ({passes / max(len(self.records), 1):,.1f} an input)"))
         rows.append(("Time", f"{duration(seconds)} on {self.manifest['device']}"))
