@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gammacert.api.bounds import bounds as bounds
+    from gammacert.api.conversion import conversion_error as conversion_error
     from gammacert.api.demo import demo as demo
     from gammacert.api.results import Results as Results
     from gammacert.api.results import load_run as load_run
     from gammacert.api.smoothed import Smoothed as Smoothed
     from gammacert.api.verbs import certify as certify
     from gammacert.api.verbs import predict as predict
+    from gammacert.api.verbs import prove as prove
     from gammacert.api.verbs import scan as scan
     from gammacert.errors import InputError as InputError
     from gammacert.errors import UsageError as UsageError
@@ -24,12 +26,14 @@ if TYPE_CHECKING:
 _HOMES = {
     "bounds": "api.bounds",
     "certify": "api.verbs",
+    "conversion_error": "api.conversion",
     "demo": "api.demo",
     "InputError": "errors",
     "load_model": "models.loading",
     "load_run": "api.results",
     "Model": "models.model",
     "predict": "api.verbs",
+    "prove": "api.verbs",
     "Record": "runs.records",
     "Results": "api.results",
     "scan": "api.verbs",

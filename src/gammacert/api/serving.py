@@ -45,7 +45,7 @@ def plan_service(
     ):
         raise UsageError(
             f"{from_run} certified another smoothed model. Leave out the transformation, the "
-            "distribution and the stage, which come from the run."
+            "distribution, the noise and the stage, which come from the run."
         )
 
     def check(bench: Bench) -> None:

@@ -11,7 +11,7 @@ from gammacert.data.loading import load_data
 from gammacert.engine.devices import choose_device, evaluating
 from gammacert.errors import InputError
 from gammacert.runs.bench import Bench
-from gammacert.runs.execution import first_image
+from gammacert.runs.execution import first_readable
 from gammacert.theory.distributions import Distribution
 
 
@@ -32,12 +32,13 @@ class Smoothed:
         alpha: float | None = None,
         transform: str | None = None,
         distribution: str | Distribution | None = None,
+        noise: float | None = None,
         seed: int | None = None,
         **options: Any,
     ) -> None:
         for name in options.keys() & {"labels", "limit", "out"}:
             raise TypeError(f"Smoothed takes no {name!r}. Use gammacert.predict for a data set.")
-        smoothing = {"transform": transform, "distribution": distribution}
+        smoothing = {"transform": transform, "distribution": distribution, "noise": noise}
         service = plan_service(from_run, passes, alpha, smoothing, options)
         self._task, self._options, self._seed = service.task, service.options, seed
         self._model = model_with(model, self._options)
@@ -49,15 +50,16 @@ class Smoothed:
 
     def __call__(self, images: Any) -> list[int | None]:
         """One entry for each image. Raises `InputError` for an image that cannot be judged."""
-        image, inputs = first_image(load_data(images, bits=self._options.bits))
+        first, inputs = first_readable(load_data(images, bits=self._options.bits))
         seed = secrets.randbits(128) if self._seed is None else self._seed
         # A trial settles the channels for one kind of image, and must not decide for another.
+        image = first.load() if first else None
         kind = (False, 0) if image is None else (image.picture, image.pixels.shape[2])
         answers = []
         with self._turn, evaluating(self._model, self._device):
             if kind not in self._benches:
                 transform = self._task.transform
-                bench = Bench.set_up(self._model, transform, self._options, self._device, image)
+                bench = Bench.set_up(self._model, transform, self._options, self._device, first)
                 if image is not None:
                     self._task.check(bench)
                 self._benches[kind] = bench

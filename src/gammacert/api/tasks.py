@@ -1,23 +1,48 @@
 """Turn each verb's arguments into a checked task."""
 
+import dataclasses
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from gammacert.errors import UsageError
 from gammacert.methods.count import Count
+from gammacert.methods.double_smoothing import DoublePredict, DoubleSmoothing
+from gammacert.methods.exhaustive import UNSTEADY, Exhaustive
+from gammacert.methods.fixed_error import FixedError
 from gammacert.methods.map import Map
 from gammacert.methods.predict import Predict
 from gammacert.methods.scan import Scan
-from gammacert.methods.search import Method
+from gammacert.methods.search import Facts, Method
+from gammacert.runs.bench import Bench
 from gammacert.runs.execution import Task
 from gammacert.theory.confidence import check_alpha
+from gammacert.theory.distributions import Distribution
 from gammacert.theory.intervals import Interval
-from gammacert.transforms.smoothing import Smoothing
+from gammacert.theory.quantisation import Rule
+from gammacert.transforms.rescale import Rescale
+from gammacert.transforms.smoothing import Smoothing, Transform, parse_transform
 
 Range = tuple[float, float] | None
 
 
+def refuse_unused(belongs_to: str, **arguments: Any) -> None:
+    """An argument that was ignored would leave the user believing in another claim."""
+    for name, value in arguments.items():
+        if value is not None and value is not False:
+            raise UsageError(
+                f"--{name.replace('_', '-')} goes with {belongs_to}. Add that, or drop it."
+            )
+
+
 def _span(range: Range) -> Interval | None:
     return None if range is None else Interval.around_one(*range)
+
+
+def needed_span(range: Range, by: str) -> Interval:
+    if range is None:
+        raise UsageError(f"{by} needs the factors to cover. Add, for instance, --range 0.8 1.25.")
+    return Interval.around_one(*range)
 
 
 def _budget(passes: int | None, default: int) -> int:
@@ -26,12 +51,31 @@ def _budget(passes: int | None, default: int) -> int:
     return default if passes is None else int(passes)
 
 
+def rounding_rule(name: str | None) -> str:
+    name = (name or "nearest").lower()
+    Rule.named(name, 255)
+    return name
+
+
 def _task(
-    command: str, method: Method, smoothing: Smoothing, span: Interval | None, /, **settings: Any
+    command: str,
+    method: Method,
+    transform: Transform,
+    span: Interval | None,
+    settings: dict[str, Any],
+    needs: Callable[[Facts], object] | None = None,
 ) -> Task:
+    """`needs` raises for an input that the method cannot take, and is tried on the first."""
     method.check()
-    settings = {"range": span and list(span), **settings}
-    return Task(command, method, smoothing.transform, settings)
+
+    def check(bench: Bench) -> None:
+        if needs is not None and bench.tried is not None:
+            needs(bench.variants(bench.tried.load()).facts)
+        if command == "prove" and not bench.repeats:
+            raise UsageError(UNSTEADY)
+
+    settings = {"range": span and list(span), "transform": transform.name, **settings}
+    return Task(command, method, transform, settings, check=check)
 
 
 def certify_task(
@@ -45,36 +89,93 @@ def certify_task(
     check_alpha(alpha)
     span = _span(range)
     chosen: Method
-    if runner_up and method != "count":
-        raise UsageError("A bound on the runner-up belongs to counting. Add --method count.")
     if method == "map":
+        refuse_unused("--method count", runner_up=runner_up)
         passes = _budget(passes, 256 if span is None else 400)
         chosen = Map(smoothing.distribution, alpha, passes, span)
     elif method == "count":
         passes = _budget(passes, 1000)
         chosen = Count(smoothing.distribution, alpha, passes, span, runner_up)
     else:
-        raise UsageError(f"Unknown method {method!r}. Choose map or count.")
+        raise UsageError(f"Unknown method {method!r}. Choose map, count or double-smoothing.")
     settings = {"method": method, "passes": passes, "alpha": alpha, "runner_up": runner_up or None}
-    return _task("certify", chosen, smoothing, span, **smoothing.settings(), **settings)
+    return _task("certify", chosen, smoothing.transform, span, smoothing.settings() | settings)
+
+
+def double_smoothing_task(
+    range: Range,
+    passes: int | None,
+    alpha: float,
+    smoothing: Smoothing,
+    rounding: str,
+    accounting: str,
+    coverage: float | None,
+    tau: float | None,
+    estimate_error: Callable[[float], float],
+) -> Task:
+    """`estimate_error` gives the data set's rounding error at a coverage."""
+    check_alpha(alpha)
+    span, passes = needed_span(range, "Double smoothing"), _budget(passes, 2000)
+    if smoothing.noise is None:
+        raise UsageError(
+            "Double smoothing needs --noise: what the model was trained with, such as 0.25."
+        )
+    settings = smoothing.settings() | {"method": "double-smoothing", "passes": passes}
+    settings |= {"alpha": alpha, "rounding": rounding, "accounting": accounting}
+    shared = smoothing.distribution, alpha, passes, span, smoothing.noise
+    if accounting != "data-set":
+        refuse_unused("--accounting data-set", tau=tau)
+    if accounting == "per-image":
+        refuse_unused("--accounting data-set or paper", coverage=coverage)
+        envelope = partial(smoothing.transform.envelope, span=span, rounding=rounding)
+        method = DoubleSmoothing(*shared, lambda facts: envelope(facts).at_product)
+        return _task("certify", method, smoothing.transform, span, settings, envelope)
+
+    if accounting == "data-set":
+        coverage, tau = 0.99 if coverage is None else coverage, 0.1 if tau is None else tau
+        if not 0 < tau < 0.5:
+            raise UsageError(f"--tau is a share of factors between 0 and 0.5, not {tau:g}.")
+    elif accounting != "paper":
+        raise UsageError(f"Unknown accounting {accounting!r}. Choose per-image, data-set or paper.")
+    coverage = 0.9 if coverage is None else coverage
+    fixed = FixedError(*shared, estimate_error(coverage), coverage, tau)
+    settings |= {"coverage": coverage, "tau": tau}
+    task = _task("certify", fixed, smoothing.transform, span, settings, Facts.integers)
+    return dataclasses.replace(task, derived={"error": fixed.error})
+
+
+def prove_task(range: Range, rounding: str, passes: int | None, transform: Transform) -> Task:
+    span, staircase = needed_span(range, "A proof"), partial(transform.staircase, rounding=rounding)
+    method = Exhaustive(span, staircase, None if passes is None else _budget(passes, 0))
+    settings = {"rounding": rounding, "passes": method.passes}
+    return _task("prove", method, transform, span, settings, staircase)
 
 
 def predict_task(passes: int | None, alpha: float, smoothing: Smoothing) -> Task:
     check_alpha(alpha)
-    method = Predict(smoothing.distribution, alpha, _budget(passes, 1000))
-    settings = {"passes": method.passes, "alpha": alpha}
-    return _task("predict", method, smoothing, None, **smoothing.settings(), **settings)
+    method: Method
+    if smoothing.noise is None:
+        method = Predict(smoothing.distribution, alpha, passes := _budget(passes, 1000))
+    else:
+        passes = _budget(passes, 4000)
+        method = DoublePredict(smoothing.distribution, alpha, passes, smoothing.noise)
+    settings = smoothing.settings() | {"passes": passes, "alpha": alpha}
+    return _task("predict", method, smoothing.transform, None, settings)
 
 
-def scan_task(
-    range: Range, step: float, smoothed: bool, passes: int | None, smoothing: Smoothing
+def scan_task(range: Range, step: float, rounding: str | None, name: str) -> Task:
+    span, transform, staircase = _span(range), parse_transform(name), None
+    if rounding is not None or isinstance(transform, Rescale):
+        rounding = rounding_rule(rounding)
+        staircase = partial(transform.staircase, rounding=rounding)
+    method = Scan(span, step, staircase=staircase)
+    return _task("scan", method, transform, span, {"step": step, "rounding": rounding}, staircase)
+
+
+def smoothed_scan_task(
+    range: Range, step: float, passes: int | None, name: str, distribution: str | Distribution
 ) -> Task:
-    span = _span(range)
-    if not smoothed:
-        if passes is not None or smoothing.distribution != Smoothing().distribution:
-            raise UsageError("A distribution and a number of passes go with --smoothed. Add it.")
-        transform = smoothing.transform.name
-        return _task("scan", Scan(span, step), smoothing, span, transform=transform, step=step)
+    span, smoothing = _span(range), Smoothing.parse(name, distribution)
     method = Scan(span, step, smoothing.distribution, _budget(passes, Scan.passes))
-    settings = {"step": step, "smoothed": True, "passes": method.passes}
-    return _task("scan", method, smoothing, span, **smoothing.settings(), **settings)
+    settings = smoothing.settings() | {"step": step, "smoothed": True, "passes": method.passes}
+    return _task("scan", method, smoothing.transform, span, settings)

@@ -11,13 +11,21 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from gammacert.api.conversion import conversion_error
 from gammacert.api.results import Results
 from gammacert.api.serving import plan_service
-from gammacert.api.tasks import Range, certify_task, scan_task
-from gammacert.data.inputs import Image
+from gammacert.api.tasks import (
+    Range,
+    certify_task,
+    double_smoothing_task,
+    prove_task,
+    refuse_unused,
+    rounding_rule,
+    scan_task,
+    smoothed_scan_task,
+)
 from gammacert.data.loading import load_data
+from gammacert.engine.variants import resized
 from gammacert.models.loading import load_model
 from gammacert.models.model import Model
 from gammacert.reports.pictures import save_pictures
@@ -25,7 +33,7 @@ from gammacert.reports.progress import ProgressBar
 from gammacert.runs.execution import Task, Watcher, execute
 from gammacert.runs.options import Options
 from gammacert.theory.distributions import Distribution
-from gammacert.transforms.smoothing import Smoothing
+from gammacert.transforms.smoothing import Smoothing, parse_transform
 
 
 def certify(
@@ -39,6 +47,11 @@ def certify(
     transform: str = "gamma",
     distribution: str | Distribution = "rayleigh",
     runner_up: bool = False,
+    noise: float | None = None,
+    rounding: str | None = None,
+    accounting: str | None = None,
+    coverage: float | None = None,
+    tau: float | None = None,
     progress: bool = False,
     **options: Any,
 ) -> Results:
@@ -46,10 +59,63 @@ def certify(
 
     Each record's interval is wrong with probability at most `alpha`. With a `range`, an input
     costs only what its verdict needs, up to `passes`; without one, it gets the widest interval
-    that `passes` allows.
+    that `passes` allows. The method `double-smoothing`, with `noise`, also covers an attacked
+    image that was rounded by `rounding` and stored.
     """
-    smoothing = Smoothing.parse(transform, distribution)
-    task = certify_task(range, method, passes, alpha, smoothing, runner_up)
+    smoothing, shared = Smoothing.parse(transform, distribution, noise), Options(**options)
+    method = method.lower().replace("_", "-")
+    if method != "double-smoothing":
+        unused = {"noise": noise, "rounding": rounding, "accounting": accounting}
+        refuse_unused("--method double-smoothing", **unused, coverage=coverage, tau=tau)
+        task = certify_task(range, method, passes, alpha, smoothing, runner_up)
+        return _run(task, model, data, shared, progress)
+
+    refuse_unused("--method count", runner_up=runner_up)
+    rule = rounding_rule(rounding)
+
+    def estimate_error(coverage: float) -> float:
+        steps = model_with(model, shared).preprocess if shared.stage == "resized" else None
+        return conversion_error(
+            load_data(data, shared.labels, shared.bits, shared.limit),
+            range=range,
+            coverage=coverage,
+            distribution=distribution,
+            rounding=rule,
+            seed=shared.seed,
+            stage=lambda image: image if steps is None else resized(image, steps),
+        ).bound
+
+    task = double_smoothing_task(
+        range,
+        passes,
+        alpha,
+        smoothing,
+        rule,
+        accounting or "per-image",
+        coverage,
+        tau,
+        estimate_error,
+    )
+    return _run(task, model, data, shared, progress)
+
+
+def prove(
+    model: Any,
+    data: Any,
+    *,
+    range: Range = None,
+    rounding: str = "nearest",
+    passes: int | None = None,
+    transform: str = "gamma",
+    progress: bool = False,
+    **options: Any,
+) -> Results:
+    """Run the model, as it is, on every image that a factor in `range` can store.
+
+    Each input is proved, or refuted with a counterexample. One that reaches the cap of `passes`
+    is undecided, and keeps the interval that was proved so far.
+    """
+    task = prove_task(range, rounding_rule(rounding), passes, parse_transform(transform))
     return _run(task, model, data, Options(**options), progress)
 
 
@@ -59,15 +125,24 @@ def scan(
     *,
     range: Range = None,
     step: float = 0.01,
+    rounding: str | None = None,
     smoothed: bool = False,
     passes: int | None = None,
     transform: str = "gamma",
-    distribution: str | Distribution = "rayleigh",
+    distribution: str | Distribution | None = None,
     progress: bool = False,
     **options: Any,
 ) -> Results:
-    """Step outward from factor 1 until the answer changes. This is evidence, not a guarantee."""
-    task = scan_task(range, step, smoothed, passes, Smoothing.parse(transform, distribution))
+    """Step outward from factor 1 until the answer changes. This is evidence, not a guarantee.
+
+    With `rounding`, each step is stored as integers first, as `prove` does.
+    """
+    if smoothed:
+        refuse_unused("the plain model, or with double smoothing", rounding=rounding)
+        task = smoothed_scan_task(range, step, passes, transform, distribution or "rayleigh")
+    else:
+        refuse_unused("--smoothed", passes=passes, distribution=distribution)
+        task = scan_task(range, step, rounding, transform)
     return _run(task, model, data, Options(**options), progress)
 
 
@@ -80,6 +155,7 @@ def predict(
     alpha: float | None = None,
     transform: str | None = None,
     distribution: str | Distribution | None = None,
+    noise: float | None = None,
     progress: bool = False,
     **options: Any,
 ) -> Results:
@@ -87,7 +163,7 @@ def predict(
 
     `from_run` serves exactly the smoothed model that a stored run certified, and refuses another.
     """
-    smoothing = {"transform": transform, "distribution": distribution}
+    smoothing = {"transform": transform, "distribution": distribution, "noise": noise}
     service = plan_service(from_run, passes, alpha, smoothing, options)
     return _run(service.task, model, data, service.options, progress)
 
@@ -103,16 +179,12 @@ def _run(task: Task, model: Any, data: Any, options: Options, progress: bool) ->
     watcher = ProgressBar() if progress else Watcher()
     folder = None if options.out is None else Path(options.out)
 
-    def change(image: Image, factor: float) -> Image:
-        table = task.transform.apply(np.arange(256) / 255, np.array([factor]))[0]
-        return Image(table[image.pixels], 1)
-
     with ExitStack() as stack:
-        manifest, records, _ = execute(
+        manifest, records = execute(
             task, model_with(model, options), dataset, options, watcher, stack
         )
         results = Results(manifest, records, folder)
         if folder is not None:
-            save_pictures(folder, results, dataset, change)
+            save_pictures(folder, results, dataset, task.transform)
             results.save_report(folder / "report.html")
     return results

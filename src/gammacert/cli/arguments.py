@@ -31,7 +31,10 @@ Range = Annotated[
     option("The factors to cover, which must include 1. A gamma of 2 darkens.", metavar="LO HI"),
 ]
 Alpha = Annotated[float | None, option("The chance of a wrong answer, for each input (0.001).")]
-Transform = Annotated[str | None, option("The change to the input (gamma).", metavar="NAME")]
+Transform = Annotated[
+    str | None,
+    option("gamma (default), or rescale[:RESAMPLER] where no smoothing is needed.", metavar="NAME"),
+]
 Distribution = Annotated[
     str | None,
     option(
@@ -39,6 +42,15 @@ Distribution = Annotated[
         "log-normal, log-laplace or log-uniform. Settings follow a colon: weibull:shape=3.",
         metavar="NAME",
     ),
+]
+Rounding = Annotated[
+    str | None,
+    option(
+        "How the changed image is stored: nearest (default), floor or torchvision.", metavar="RULE"
+    ),
+]
+Noise = Annotated[
+    float | None, option("For double smoothing: the Gaussian noise, on [0, 1].", metavar="STD")
 ]
 Require = Annotated[
     float | None,

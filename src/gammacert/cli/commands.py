@@ -1,6 +1,7 @@
 """The commands. Each passes its arguments to the function of the same name in the API."""
 
 import inspect
+import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,12 +12,17 @@ import gammacert
 from gammacert.cli.arguments import (
     RUN_OPTIONS,
     Alpha,
+    Bits,
     Data,
     Distribution,
     Json,
+    Limit,
     Model,
+    Noise,
     Range,
     Require,
+    Rounding,
+    Seed,
     Transform,
     option,
 )
@@ -30,8 +36,8 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     help="""Does a classifier's answer survive a change of gamma?
 
-    To ship your model unchanged, use **scan**. To ship its smoothed version, use **certify**,
-    and serve it with **predict**.
+    To ship your model unchanged, use **scan**, then **prove**. To ship its smoothed version, use
+    **certify**, and serve it with **predict**.
     """,
 )
 
@@ -70,6 +76,10 @@ def scan(
     data: Data,
     range: Range = None,
     step: Annotated[float | None, option("Between the factors tried (0.01).")] = None,
+    rounding: Annotated[
+        str | None,
+        option("Store each step as integers: nearest, floor or torchvision.", metavar="RULE"),
+    ] = None,
     smoothed: Annotated[bool, option("Scan the smoothed model.", "--smoothed")] = False,
     passes: Annotated[
         int | None, option("With --smoothed: the factors to integrate (600).")
@@ -82,19 +92,54 @@ def scan(
 
 
 @verb
+def prove(
+    model: Model,
+    data: Data,
+    range: Range = None,
+    rounding: Rounding = None,
+    passes: Annotated[int | None, option("The most for an input (no cap).")] = None,
+    transform: Transform = None,
+    require: Require = None,
+) -> None:
+    """Prove the model as it is, on every image that --range can store, or find a counterexample."""
+
+
+@verb
 def certify(
     model: Model,
     data: Data,
     range: Range = None,
-    method: Annotated[str | None, option("map (default) or count.", metavar="NAME")] = None,
+    method: Annotated[
+        str | None,
+        option(
+            "map (default), count, or double-smoothing for images stored as integers.",
+            metavar="NAME",
+        ),
+    ] = None,
     passes: Annotated[
         int | None,
-        option("The most for an input: 400 with --range, else 256. For count, n (1000)."),
+        option(
+            "The most for an input: 400 with --range, else 256. For count, n (1000). "
+            "For double smoothing, 2000."
+        ),
     ] = None,
     alpha: Alpha = None,
     runner_up: Annotated[
         bool, option("With count: bound the runner-up separately.", "--runner-up")
     ] = False,
+    noise: Noise = None,
+    rounding: Rounding = None,
+    accounting: Annotated[
+        str | None,
+        option("For double smoothing: per-image (default), data-set or paper.", metavar="NAME"),
+    ] = None,
+    coverage: Annotated[
+        float | None, option("The share that the error bound covers (data-set 0.99, paper 0.9).")
+    ] = None,
+    tau: Annotated[
+        float | None,
+        option("For data-set: the share of factors that it may miss for one image (0.1)."),
+    ] = None,
     transform: Transform = None,
     distribution: Distribution = None,
     require: Require = None,
@@ -112,8 +157,11 @@ def predict(
     from_run: Annotated[
         Path | None, option("Serve exactly what this run certified.", "--from", metavar="RUN")
     ] = None,
-    passes: Annotated[int | None, option("Abstain after this many (1000).")] = None,
+    passes: Annotated[
+        int | None, option("Abstain after this many (1000; with --noise, 4000).")
+    ] = None,
     alpha: Alpha = None,
+    noise: Noise = None,
     transform: Transform = None,
     distribution: Distribution = None,
 ) -> None:
@@ -133,6 +181,39 @@ def bounds(
         say("Nothing is certified: pA must be above pB, which is 1 - pA unless --pb gives it.")
     else:
         say(f"The smoothed model keeps its answer for every factor in {interval} (rounded inward).")
+
+
+@app.command()
+def conversion_error(
+    data: Data,
+    range: Range = None,
+    coverage: Annotated[
+        float | None, option("The share of images and factors to cover (0.9).")
+    ] = None,
+    alpha: Annotated[
+        float | None, option("The chance that the estimate is too small (0.01).")
+    ] = None,
+    samples: Annotated[int | None, option("Pairs of an image and a factor to draw (2000).")] = None,
+    transform: Transform = None,
+    distribution: Distribution = None,
+    rounding: Rounding = None,
+    limit: Limit = None,
+    bits: Bits = None,
+    seed: Seed = None,
+    out: Annotated[
+        Path | None, option("Save the plot and the figures here.", metavar="DIR")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Estimate the paper's bound E on the error of storing a changed image."""
+    arguments = {key: value for key, value in _given(locals()).items() if key != "as_json"}
+    arguments["range"] = range
+    with explained():
+        estimate = gammacert.conversion_error(**arguments)
+    if as_json:
+        typer.echo(json.dumps(estimate.summary(), indent=2))
+    else:
+        say(estimate if out is None else f"{estimate}\nPlot: {out / 'conversion-error.png'}")
 
 
 @app.command()

@@ -11,6 +11,7 @@ import torch
 from gammacert.data.inputs import Input
 from gammacert.engine.devices import keep_freed_memory
 from gammacert.engine.network import INVALID, Network
+from gammacert.engine.rescaled import RescaledVariants
 from gammacert.engine.variants import Variants
 from gammacert.errors import InputError, describe
 from gammacert.methods.search import Answer, Method, Query, Search, Verdict
@@ -29,7 +30,7 @@ class Job:
     input: Input
     passes: int = 0
     verdict: Verdict | None = None
-    variants: Variants | None = None
+    variants: Variants | RescaledVariants | None = None
     """Kept after the verdict only where a counterexample is to be saved."""
     search: Search = field(init=False)
     query: Query = field(init=False)
@@ -51,7 +52,7 @@ class Driver:
         self,
         method: Method,
         network: Network,
-        open_input: Callable[[Input], Variants],
+        open_input: Callable[[Input], Variants | RescaledVariants],
         seed: int,
         batch_size: int | None = None,
         on_passes: Callable[[int], None] = lambda passes: None,
@@ -119,15 +120,22 @@ class Driver:
         job.sent, job.values = stop, max(piece[0].numel(), job.variants.values_per_copy)
         if stop == len(job.query.factors):
             self._waiting.popleft()
+        if job.query.alone:
+            self._answer([(job, piece)], alone=True)
+            return 0
         pieces[piece.shape[1:]].append((job, piece))
         return len(piece) / self._rows(job.values)
 
-    def _answer(self, group: list[tuple[Job, torch.Tensor]]) -> None:
+    def _answer(self, group: list[tuple[Job, torch.Tensor]], *, alone: bool = False) -> None:
         group = [(job, piece) for job, piece in group if job.verdict is None]
         if not group:
             return
         try:
-            answer = self._decide(torch.cat([piece for _, piece in group]))
+            batch = torch.cat([piece for _, piece in group])
+            if alone:
+                answer = _joined([self._network.untuned.decide(row) for row in batch.split(1)])
+            else:
+                answer = self._decide(batch)
         except Exception as error:  # The model is the user's code, and one input may break it.
             if len(group) == 1:
                 reason = f"The model failed ({describe(error)})."
@@ -142,7 +150,7 @@ class Driver:
             start, stop = stop, stop + len(piece)
             job.passes += len(piece)
             if job.verdict is None:
-                self._receive(job, Answer(answer.classes[start:stop], answer.margins[start:stop]))
+                self._receive(job, Answer._make(column[start:stop] for column in answer))
 
     def _decide(self, batch: torch.Tensor) -> Answer:
         """Halves the batch size for good whenever memory runs out."""
@@ -167,6 +175,8 @@ class Driver:
             job.query = next(job.search) if answer is None else job.search.send(answer)
         except StopIteration as done:
             self._finish(job, done.value)
+        except InputError as error:
+            self._finish(job, Verdict("error", reason=str(error)))
         else:
             job.sent, job.answers = 0, []
             self._waiting.append(job)
@@ -184,11 +194,7 @@ class Driver:
 
 
 def _joined(answers: list[Answer]) -> Answer:
-    if len(answers) == 1:
-        return answers[0]
-    return Answer(
-        *map(np.concatenate, zip(*((a.classes, a.margins) for a in answers), strict=True))
-    )
+    return Answer(*map(np.concatenate, zip(*answers, strict=True)))
 
 
 def _is_out_of_memory(error: Exception) -> bool:

@@ -1,5 +1,6 @@
 """From a prepared batch to classes and margins."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from gammacert.models.model import Model
 
 INVALID = -1
 """The class of a row whose logits hold a NaN. It never reaches a method."""
+# Batching and folding move logits by about a millionth of their size.
+_CLOSE = 2e-4
 
 
 class Network:
@@ -27,6 +30,11 @@ class Network:
             for numbers in (steps.mean, steps.std)
         )
         self._normalises = any(steps.mean) or set(steps.std) != {1}
+
+    @cached_property
+    def untuned(self) -> "Network":
+        """The model exactly as the user gave it."""
+        return Network(self.model, self.device)
 
     def normalised(self, batch: torch.Tensor) -> torch.Tensor:
         steps = self.model.preprocess
@@ -74,4 +82,6 @@ class Network:
         self.classes = logits.shape[1]
         runner_up, top = np.partition(logits, -2, axis=1)[:, -2:].T
         margins = np.subtract(top, runner_up, out=np.zeros(len(top)), where=top > runner_up)
-        return Answer(np.where(np.isnan(top), INVALID, logits.argmax(axis=1)), margins)
+        scales = np.abs(logits).max(axis=1, where=np.isfinite(logits), initial=1)
+        classes = np.where(np.isnan(top), INVALID, logits.argmax(axis=1))
+        return Answer(classes, margins, margins <= _CLOSE * scales)

@@ -1,7 +1,5 @@
 """Try a model on one input before a run: explain what is wrong, and find its fastest form."""
 
-import dataclasses
-
 import numpy as np
 import torch
 
@@ -9,7 +7,7 @@ from gammacert.data.inputs import Image
 from gammacert.engine.devices import module_of
 from gammacert.engine.folding import folded
 from gammacert.engine.network import Network
-from gammacert.engine.variants import Variants
+from gammacert.engine.variants import Variants, resized
 from gammacert.errors import UsageError, describe
 from gammacert.methods.search import Query
 from gammacert.models.model import Model
@@ -22,24 +20,21 @@ def try_model(model: Model, image: Image, device: torch.device) -> tuple[Network
     if model.preprocess.channels is not None or not image.picture:
         return _try(model, image, device)
     try:
-        return _try(_with_channels(model, 3), image, device)
+        return _try(model.with_steps(channels=3), image, device)
     except _MisfitError:
         if image.pixels.shape[2] == 3:
             raise
-        return _try(_with_channels(model, 1), image, device)
+        return _try(model.with_steps(channels=1), image, device)
 
 
 class _MisfitError(UsageError):
     """The model's own code fails on the batch."""
 
 
-def _with_channels(model: Model, channels: int) -> Model:
-    steps = dataclasses.replace(model.preprocess, channels=channels)
-    return dataclasses.replace(model, preprocess=steps)
-
-
 def _try(model: Model, image: Image, device: torch.device) -> tuple[Network, bool]:
-    variants = Variants(image, model, Gamma(), device, resize_first=True)
+    variants = Variants(
+        resized(image, model.preprocess), model.with_steps(resize=None), Gamma(), device
+    )
     batch = variants.prepared(Query(np.array([1, 0.3])), 0, 2)
     network = Network(model, device)
     try:
@@ -58,7 +53,7 @@ def _try(model: Model, image: Image, device: torch.device) -> tuple[Network, boo
             f"The model tells {network.classes} classes apart, but has {len(model.classes)} class "
             "names. Give one name for each with --classes."
         )
-    repeats = _close(alone, again, 1e-6)
+    repeats = _close(alone, again, 1e-6) and _close(alone, network.logits(batch[:1])[0], 1e-6)
     if repeats and not _close(alone, together, 0.02):
         raise UsageError(
             "The model's output for one input depends on the others in its batch, so its votes "

@@ -1,6 +1,6 @@
 """One input's transformed copies, made by table look-up and prepared for the network."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -11,55 +11,41 @@ from numpy.typing import NDArray
 
 from gammacert.data.inputs import Image
 from gammacert.errors import InputError, describe
-from gammacert.methods.search import Facts, Query
+from gammacert.methods.search import Facts, Histogram, Noise, Query
 from gammacert.models.model import Model
 from gammacert.models.preprocessing import Preprocess
 from gammacert.theory.distributions import Floats
-from gammacert.transforms.smoothing import Transform
+from gammacert.transforms.gamma import Gamma
 
 _PART = 1 << 20
 
 
 class Variants:
-    """The input is held as its distinct `values` in [0, 1], and each pixel's index into them.
+    """The input is held as its distinct values in [0, 1], and each pixel's index into them.
 
     A pass then costs one power for each distinct value, in float64, however many pixels there are.
-    With `resize_first`, the model's resizing is done once, before the transformation.
     """
 
-    def __init__(
-        self,
-        image: Image,
-        model: Model,
-        transform: Transform,
-        device: torch.device,
-        *,
-        resize_first: bool = False,
-    ) -> None:
+    def __init__(self, image: Image, model: Model, transform: Gamma, device: torch.device) -> None:
         self._model, self._transform, self._device = model, transform, device
-        self._steps = model.preprocess
-        self._resize = self._steps.resize
-        if resize_first and self._resize is not None:
-            image, self._resize = _resized(image, self._steps), None
-        levels, self._index = _distinct(image)
-        self.values: Floats = levels.astype(float) / image.full_scale
-
-    @property
-    def facts(self) -> Facts:
-        return self._transform.facts(self.values)
-
-    @property
-    def nbytes(self) -> int:
-        return 5 * self._index.size + self.values.nbytes
-
-    @property
-    def values_per_copy(self) -> int:
+        self._steps, self._full_scale = model.preprocess, image.full_scale
+        levels, counts, self._index = distinct_levels(image)
+        self._values: Floats = levels.astype(float) / image.full_scale
+        histogram = Histogram(levels, counts, image.full_scale) if image.integer else None
+        self.facts = Facts(*transform.composable(self._values), self._index.shape[:2], histogram)
+        self.nbytes = 5 * self._index.size + self._values.nbytes
+        self.values_per_copy = len(levels) if self._steps.resize else self._index.size
         """The most values that one pass holds in a batch before the model's own `prepare`."""
-        return self._index.size if self._resize is None else len(self.values)
 
     def prepared(self, query: Query, start: int, stop: int) -> torch.Tensor:
         """Part of a query as a float32 batch on the device, not yet normalised."""
-        batch = self._look_up(self._transform.apply(self.values, query.factors[start:stop]))
+        if query.stored is None:
+            tables = self._transform.apply(self._values, query.factors[start:stop])
+        else:
+            tables = query.stored[start:stop] / self._full_scale
+        pixels = self._look_up(tables) if query.noise is None else self._noisy(tables, query.noise)
+        batch = (pixels.div_(255) if self._steps.eight_bit else pixels).permute(0, 3, 1, 2)
+        batch = self._with_channels(batch)
         if self._model.prepare is None:
             size = self._steps.size
             if size is not None and tuple(batch.shape[2:]) != size:
@@ -75,20 +61,32 @@ class Variants:
 
     def as_image(self, query: Query) -> Image:
         """The transformed input of a one-pass query, before any preparation."""
-        table = self._transform.apply(self.values, query.factors)[0]
-        return Image(table[self._index], 1)
+        if query.stored is None:
+            return Image(self._transform.apply(self._values, query.factors)[0][self._index], 1)
+        table = query.stored[0].astype(np.min_scalar_type(self._full_scale))
+        return Image(table[self._index], self._full_scale)
 
     def _look_up(self, tables: Floats) -> torch.Tensor:
         if self._steps.eight_bit:
             tables = np.rint(tables * 255)
-        if self._resize is None:
-            rows = torch.from_numpy(tables.astype(np.float32)).to(self._device)
-            pixels = rows.index_select(1, self._flat_index).view(len(rows), *self._index.shape)
-        else:
-            resized = np.stack([_resize(self._pictures(table), self._steps) for table in tables])
-            pixels = torch.from_numpy(resized).to(self._device).float()
-        batch = (pixels.div_(255) if self._steps.eight_bit else pixels).permute(0, 3, 1, 2)
-        return self._with_channels(batch)
+        if self._steps.resize is not None:
+            return self._on_device(_resize(self._pictures(table), self._steps) for table in tables)
+        rows = torch.from_numpy(tables.astype(np.float32)).to(self._device)
+        return rows.index_select(1, self._flat_index).view(len(rows), *self._index.shape)
+
+    def _noisy(self, tables: Floats, noise: Noise) -> torch.Tensor:
+        def copy(table: NDArray[np.float32]) -> NDArray[Any]:
+            pixels = noise.rng.standard_normal(self._index.shape, np.float32)
+            pixels *= noise.std
+            pixels += table.take(self._index)
+            if self._steps.eight_bit:
+                pixels = np.rint(pixels.clip(0, 1) * 255).astype(np.uint8)
+            return _resize(_as_pictures(pixels), self._steps) if self._steps.resize else pixels
+
+        return self._on_device(map(copy, tables.astype(np.float32)))
+
+    def _on_device(self, copies: Iterable[NDArray[Any]]) -> torch.Tensor:
+        return torch.from_numpy(np.stack(list(copies))).to(self._device).float()
 
     def _with_channels(self, batch: torch.Tensor) -> torch.Tensor:
         if self._steps.channels in (None, batch.shape[1]):
@@ -123,18 +121,20 @@ class Variants:
         return torch.from_numpy(self._index.astype(np.int32).reshape(-1)).to(self._device)
 
 
-def _distinct(image: Image) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The sorted levels that occur, and each pixel's place among them."""
+def distinct_levels(image: Image) -> tuple[NDArray[Any], NDArray[np.int64], NDArray[Any]]:
+    """The sorted levels that occur, how often they do, and each pixel's place among them."""
     if not image.integer:
-        levels, index = np.unique(image.pixels, return_inverse=True)
-        return levels, index.reshape(image.pixels.shape).astype(np.min_scalar_type(len(levels) - 1))
+        levels, index, counts = np.unique(image.pixels, return_inverse=True, return_counts=True)
+        index = index.astype(np.min_scalar_type(len(levels) - 1))
+        return levels, counts, index.reshape(image.pixels.shape)
     flat = image.pixels.reshape(-1)
     # In parts, because NumPy widens whatever it counts or indexes with to 64 bits.
     parts = [flat[at : at + _PART] for at in range(0, flat.size, _PART)]
-    present = np.sum([np.bincount(part, minlength=image.full_scale + 1) for part in parts], 0) > 0
-    places = (present.cumsum() - 1).astype(np.min_scalar_type(present.sum() - 1))
+    counts = np.sum([np.bincount(part, minlength=image.full_scale + 1) for part in parts], 0)
+    levels = np.flatnonzero(counts)
+    places = ((counts > 0).cumsum() - 1).astype(np.min_scalar_type(len(levels) - 1))
     index = np.concatenate([places.take(part) for part in parts])
-    return np.flatnonzero(present), index.reshape(image.pixels.shape)
+    return levels, counts[levels], index.reshape(image.pixels.shape)
 
 
 def _as_pictures(pixels: NDArray[Any]) -> Iterator[PIL.Image.Image]:
@@ -152,8 +152,11 @@ def _resize(pictures: Iterator[PIL.Image.Image], steps: Preprocess) -> NDArray[A
         raise InputError(f"The image cannot be resized ({describe(error)}).") from error
 
 
-def _resized(image: Image, steps: Preprocess) -> Image:
+def resized(image: Image, steps: Preprocess) -> Image:
+    """The image as the model's resizing leaves it."""
     pixels = image.pixels
+    if steps.resize is None:
+        return image
     if not steps.eight_bit:
         pixels = (pixels / np.float32(image.full_scale)).astype(np.float32, copy=False)
         # Some resamplers overshoot, and gamma is not defined below 0.

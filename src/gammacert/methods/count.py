@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Generator
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -31,7 +30,6 @@ class Count:
     With `runner_up`, half of alpha buys a bound on the strongest rival, in place of 1 - pA.
     """
 
-    name: ClassVar[str] = "count"
     distribution: Distribution
     alpha: float
     passes: int

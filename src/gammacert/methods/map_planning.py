@@ -14,7 +14,6 @@ import numpy as np
 from gammacert.errors import UsageError
 from gammacert.methods.search import Answer, Classes, Query
 from gammacert.methods.shifts import Mask, Shifts
-from gammacert.theory.betting import Bets
 from gammacert.theory.distributions import Distribution, Floats, factors_at
 from gammacert.theory.intervals import Interval
 
@@ -39,7 +38,9 @@ class Atlas:
     """The probability of each patch (columns) under each cell's attack (rows)."""
 
     @classmethod
-    def covering(cls, span: Interval | None, distribution: Distribution) -> "Atlas":
+    def covering(
+        cls, span: Interval | None, distribution: Distribution, false_hits: float = 0
+    ) -> "Atlas":
         unit = float(distribution.upper_quantile(0.25) - distribution.quantile(0.25))
         if span is None:
             reach = min(math.log(_WIDEST_FACTOR), _WIDEST_UNITS / 2 * unit)
@@ -49,7 +50,7 @@ class Atlas:
                 f"The range {span} is over {_WIDEST_UNITS} times as wide as the middle half of "
                 f"{distribution}. Narrow the range or choose a wider distribution."
             )
-        shifts = Shifts.tiling(span, unit / 16, distribution)
+        shifts = Shifts.tiling(span, unit / 16, distribution, false_hits)
         first = shifts.centres[0] + distribution.quantile(0.003)
         last = shifts.centres[-1] + distribution.upper_quantile(0.003)
         edges = np.linspace(first, last, math.ceil((last - first) / unit * 20) + 1)
@@ -64,17 +65,18 @@ class Plan:
     masses: Floats
     draws: int
     cells: Classes
-    bets: Bets
+    stakes: Floats
+    refunds: Floats
 
 
 class Planner:
     """One input's map, which every pass adds to."""
 
-    def __init__(self, atlas: Atlas, cells: Mask, passes: int, *, widest: bool) -> None:
-        self._atlas, self._cells, self._passes, self._widest = atlas, cells, passes, widest
+    def __init__(self, atlas: Atlas, cells: Mask, *, widest: bool) -> None:
+        self.atlas, self.cells, self.widest = atlas, cells, widest
         self._points = np.empty(0)
         self._classes = np.empty(0, np.int64)
-        self._guess = 0
+        self.guess = 0
         self.shortfall = "budget"
 
     def see(self, points: Floats, classes: Classes) -> None:
@@ -82,34 +84,39 @@ class Planner:
         order = points.argsort()
         self._points, self._classes = points[order], np.concatenate([self._classes, classes])[order]
 
-    def survey(self) -> Generator[Query, Answer, tuple[int, int]]:
-        """Draw a first map. Returns the plain class and a guess at the smoothed one."""
-        distribution, centres = self._atlas.distribution, self._atlas.shifts.centres[self._cells]
+    def first_points(self, most: int) -> Floats:
+        """An even grid over all that the attacks can reach."""
+        distribution, centres = self.atlas.distribution, self.atlas.shifts.centres[self.cells]
         first = centres[0] + distribution.quantile(0.05)
         last = centres[-1] + distribution.upper_quantile(0.05)
-        count = math.ceil((last - first) / self._atlas.unit * (1.5 if self._widest else 0.7)) + 1
-        points = np.append(0.0, np.linspace(first, last, min(count, self._passes // 6)))
+        count = math.ceil((last - first) / self.atlas.unit * (1.5 if self.widest else 0.7)) + 1
+        return np.linspace(first, last, min(count, most))
+
+    def survey(self, passes: int) -> Generator[Query, Answer, int]:
+        """Draw a first map and guess the smoothed class. Returns the plain class."""
+        points = np.append(0.0, self.first_points(passes // 6))
         classes = (yield Query(factors_at(points))).classes
         self.see(points, classes)
         # The guess is final, so a close call is worth a second look.
         for extra in (8, 16):
-            if self._shares().max() > 0.7 or extra > self._left // 4:
+            if self._shares().max() > 0.7 or extra > (passes - self.seen) // 4:
                 break
-            points = distribution.quantile((np.arange(extra) + 0.5) / extra)
+            points = self.atlas.distribution.quantile((np.arange(extra) + 0.5) / extra)
             self.see(points, (yield Query(factors_at(points))).classes)
-        self._guess = int(self._shares().argmax())
-        return int(classes[0]), self._guess
+        self.guess = int(self._shares().argmax())
+        return int(classes[0])
 
-    def plan(self, deficits: Floats, playing: Mask) -> Plan | None:
+    def plan(self, deficits: Floats, playing: Mask, left: int) -> Plan | None:
         """The next round, or None when the work is done or hopeless.
 
         `deficits` is the log wealth that each cell still lacks. Only `playing` cells get bets.
+        `left` is how many more draws can be paid for.
         """
-        atlas, left, limits = self._atlas, self._left, self._atlas.shifts.limits
-        owing = self._cells & (deficits > 0)
+        atlas, limits = self.atlas, self.atlas.shifts.limits
+        owing = self.cells & (deficits > 0)
         if left <= 0 or not owing.any():
             return None
-        hits = self._classes == self._guess
+        hits = self._classes == self.guess
         belief = np.interp(atlas.centres, self._points, hits)
         likely = np.einsum("sp,p->s", atlas.kernels, belief)
         best = np.einsum("sp,p->s", atlas.kernels, np.ceil(belief))
@@ -117,8 +124,8 @@ class Planner:
         # A draw that follows a cell's own kernel earns it about ln(probability / limit).
         needs = np.where(owing, (deficits + 0.5) / np.log(hoped / limits), 0)
 
-        if self._widest:
-            aimed = self._affordable(owing, needs, hoped, belief)
+        if self.widest:
+            aimed = self._affordable(owing, needs, hoped, belief, left)
             most = max(int(0.45 * left), 16)
             decisive = likely[atlas.shifts.left]
         else:
@@ -135,38 +142,40 @@ class Planner:
         if total < 1e-6:
             return None
         draws = min(max(math.ceil(0.9 * total), 3), most, left, _LARGEST_ROUND)
-        cells = np.flatnonzero(self._cells & playing & (likely > limits))
+        cells = np.flatnonzero(self.cells & playing & (likely > limits))
         shares = 16 + len(cells) // 3
         patches = np.searchsorted(masses.cumsum(), (np.arange(shares) + 0.5) / shares * total)
         ratios = atlas.kernels[cells[:, None], patches] * (total / masses[patches])
         bets = _kelly_bets(ratios, belief[patches] * (1 - _DOUBT), limits[cells])
-        return Plan(masses, draws, cells, bets)
+        return Plan(masses, draws, cells, *bets)
 
     @property
-    def _left(self) -> int:
-        return self._passes - len(self._points)
+    def seen(self) -> int:
+        return len(self._points)
 
     def _shares(self) -> Floats:
         """Each class's probability without an attack, if the nearest point seen is right."""
-        between = self._atlas.distribution.below((self._points[1:] + self._points[:-1]) / 2)
+        between = self.atlas.distribution.below((self._points[1:] + self._points[:-1]) / 2)
         return np.bincount(self._classes, np.diff(np.concatenate([[0], between, [1]]))).astype(
             float
         )
 
-    def _affordable(self, owing: Mask, needs: Floats, hoped: Floats, belief: Floats) -> Classes:
+    def _affordable(
+        self, owing: Mask, needs: Floats, hoped: Floats, belief: Floats, left: int
+    ) -> Classes:
         """Work outward from 1, on the cheaper side first, as far as the budget should reach."""
-        shifts = self._atlas.shifts
+        shifts = self.atlas.shifts
         distances = np.abs(shifts.centres)
-        prices = shifts.outward(np.maximum, needs + distances / (100 * self._atlas.unit))
+        prices = shifts.outward(np.maximum, needs + distances / (100 * self.atlas.unit))
         order = np.lexsort((distances, prices))
-        order = order[owing[order] & (prices[order] <= 1.5 * self._left)]
-        wanted = self._atlas.kernels[order] * (needs / hoped)[order, None]
+        order = order[owing[order] & (prices[order] <= 1.5 * left)]
+        wanted = self.atlas.kernels[order] * (needs / hoped)[order, None]
         costs = np.einsum("sp,p->s", np.maximum.accumulate(wanted, axis=0), belief)
-        return order[: max(int(np.searchsorted(costs, 0.85 * self._left)), 1)]
+        return order[: max(int(np.searchsorted(costs, 0.85 * left)), 1)]
 
 
-def _kelly_bets(ratios: Floats, chances: Floats, limits: Floats) -> Bets:
-    """The bets whose expected log payoff is largest if the map's `chances` of a hit are right.
+def _kelly_bets(ratios: Floats, chances: Floats, limits: Floats) -> tuple[Floats, Floats]:
+    """The stakes and refunds with the best expected log payoff, given the `chances` of a hit.
 
     For a given stake, the best refund solves a quadratic. Three Newton steps on
     (price - 1) / stake then find the stake at which the price is 1.
@@ -186,4 +195,4 @@ def _kelly_bets(ratios: Floats, chances: Floats, limits: Floats) -> Bets:
         step = excess * stakes / np.maximum(slope * stakes - excess, 1e-12)
         stakes = np.minimum(np.maximum(stakes - step, stakes / 4), 1 / limits)
         refunds, root = best_refunds(stakes)
-    return Bets(stakes, refunds, limits)
+    return stakes, refunds

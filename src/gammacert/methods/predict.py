@@ -8,7 +8,6 @@ needs a class to win its duel against the true one, so its probability is at mos
 import math
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import ClassVar
 
 import numpy as np
 
@@ -38,7 +37,6 @@ class _Candidate:
 class Predict:
     """Answer with the smoothed class, or abstain once `passes` are spent."""
 
-    name: ClassVar[str] = "predict"
     distribution: Distribution
     alpha: float
     passes: int

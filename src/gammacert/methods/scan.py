@@ -5,8 +5,8 @@ A scan is evidence about the factors tried, and says nothing about those between
 
 import math
 from collections.abc import Callable, Generator
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from gammacert.methods.search import (
 )
 from gammacert.theory.distributions import Distribution, Floats, factors_at
 from gammacert.theory.intervals import Interval
+from gammacert.theory.quantisation import Staircase
 
 DEFAULT_SPAN = Interval(0.01, 10.0)
 _MOST_STEPS = 1_000_000
@@ -36,19 +37,21 @@ class Scan:
     """Scan the plain model, or with a `distribution` the smoothed one.
 
     The smoothed model's class probabilities are integrated over `passes` evenly spaced factors,
-    which serve every step at once because the transformation composes.
+    which serve every step at once because the transformation composes. With a `staircase`, the
+    plain model sees each step as it would be stored.
     """
 
-    name: ClassVar[str] = "scan"
     range: Interval | None = None
     step: float = 0.01
     distribution: Distribution | None = None
     passes: int = 600
+    staircase: Callable[[Facts], Staircase] | None = None
 
     def search(self, facts: Facts, rng: np.random.Generator) -> Search:
         span = self.range or DEFAULT_SPAN
         plain = prediction = yield from ask_plain()
-        classify: Classify = _plain_classes
+        stairs = None if self.staircase is None else self.staircase(facts)
+        classify: Classify = partial(_plain_classes, stairs)
         if self.distribution is not None:
             span = span.cut_to(facts.composable)
             classify = yield from _integrate(self.distribution, span, self.passes - 1)
@@ -60,6 +63,8 @@ class Scan:
         changes = [change for change in (below, above) if change is not None]
         if self.range is not None and changes:
             nearest = min(changes, key=lambda change: abs(math.log(change.factor)))
+            if stairs is not None:
+                nearest = replace(nearest, stored=stairs.at(nearest.factor))
             return Verdict("refuted", plain, prediction, interval, "unstable", nearest)
         cut = self.range is not None and not interval.covers(self.range)
         return Verdict("observed", plain, prediction, interval, facts.limit if cut else None)
@@ -97,8 +102,9 @@ def _walk(
     return float(factors[-1]) if len(factors) else 1.0, None
 
 
-def _plain_classes(factors: Floats) -> Generator[Query, Answer, Classes]:
-    return (yield Query(factors)).classes
+def _plain_classes(stairs: Staircase | None, factors: Floats) -> Generator[Query, Answer, Classes]:
+    stored = None if stairs is None else np.array([stairs.at(factor) for factor in factors])
+    return (yield Query(factors, stored)).classes
 
 
 def _integrate(

@@ -2,21 +2,41 @@
 
 from collections.abc import Generator
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gammacert.errors import InputError
 from gammacert.theory.distributions import Floats
 from gammacert.theory.intervals import Interval
+from gammacert.theory.quantisation import Ints
 
 Classes = NDArray[np.int64]
 Status = Literal[
-    "certified", "uncertified", "observed", "refuted", "predicted", "abstained", "error"
+    "certified",
+    "uncertified",
+    "estimated",
+    "proved",
+    "refuted",
+    "undecided",
+    "observed",
+    "predicted",
+    "abstained",
+    "error",
 ]
 
 LARGEST_QUERY = 8192
 """Methods ask for more passes than this in parts, so that memory does not grow with the budget."""
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """The levels that occur in an input, and how often."""
+
+    levels: Ints
+    counts: Ints
+    full_scale: int
 
 
 @dataclass(frozen=True)
@@ -27,6 +47,25 @@ class Facts:
     """The attacks with which the smoothing transformation composes."""
     limit: str = ""
     """What goes wrong beyond them, as a record's `reason`."""
+    size: tuple[int, ...] = ()
+    histogram: Histogram | None = None
+    """None for an input in floating point."""
+
+    def integers(self) -> Histogram:
+        if self.histogram is None:
+            raise InputError(
+                "Rounding is about images stored as integers, and this one is in floating point. "
+                "Give it as uint8 or uint16; with --stage resized, the resize must keep integers."
+            )
+        return self.histogram
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Gaussian noise for every value of every pass, drawn in turn from `rng`."""
+
+    std: float
+    rng: np.random.Generator
 
 
 @dataclass(frozen=True)
@@ -34,19 +73,26 @@ class Query:
     """One pass of the model for each factor."""
 
     factors: Floats
+    stored: Ints | None = None
+    """If given, each pass uses this result of its factor, rounded as the method worked out."""
+    noise: Noise | None = None
+    alone: bool = False
+    """Each pass in a batch of its own, through the model exactly as the user gave it."""
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(NamedTuple):
     classes: Classes
     margins: Floats
     """How far each winning output is ahead."""
+    close: NDArray[np.bool_]
+    """Where the margin is so small that another batch size might turn it."""
 
 
 @dataclass(frozen=True)
 class Counterexample:
     factor: float
     prediction: int
+    stored: Ints | None = None
 
 
 @dataclass(frozen=True)
@@ -57,14 +103,13 @@ class Verdict:
     interval: Interval | None = None
     reason: str | None = None
     counterexample: Counterexample | None = None
+    least_margin: float | None = None
 
 
 Search = Generator[Query, Answer, Verdict]
 
 
 class Method(Protocol):
-    name: ClassVar[str]
-
     def check(self) -> None:
         """Raise `UsageError` if no input could succeed under these settings."""
 

@@ -27,14 +27,17 @@ class Shifts:
     left: int
 
     @classmethod
-    def tiling(cls, span: Interval, step: float, distribution: Distribution) -> "Shifts":
+    def tiling(
+        cls, span: Interval, step: float, distribution: Distribution, false_hits: float = 0
+    ) -> "Shifts":
+        """`false_hits` bounds the chance that a draw shows the class where it does not belong."""
         left, right = (max(1, math.ceil(abs(math.log(end)) / step)) for end in span)
         edges = np.concatenate(
             [np.geomspace(span.lower, 1, left + 1), np.geomspace(1, span.upper, right + 1)[1:]]
         )
         logs = np.log(edges)
         halves = np.diff(logs) / 2
-        limits = 1 - tolerable_others(distribution, halves, halves)
+        limits = 1 - (1 - false_hits) * tolerable_others(distribution, halves, halves)
         return cls(edges, logs[:-1] + halves, limits, left)
 
     def within(self, span: Interval) -> Mask:

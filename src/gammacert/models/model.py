@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -32,6 +32,9 @@ class Model:
     """A digest of the code or file behind `forward`, for what its tensors do not show."""
     loaded: bool = False
     """Whether gammacert built it, and so may choose its device."""
+
+    def with_steps(self, **changes: Any) -> "Model":
+        return replace(self, preprocess=replace(self.preprocess, **changes))
 
     def class_names(self) -> list[Sequence[str]]:
         aliases = self.aliases or [()] * len(self.classes or ())

@@ -11,8 +11,7 @@ from typing import Any
 import PIL.Image
 
 from gammacert.errors import UsageError
-
-_RESAMPLERS = {member.name.lower(): member for member in PIL.Image.Resampling}
+from gammacert.transforms.rescale import RESAMPLERS
 
 
 @dataclass(frozen=True)
@@ -65,9 +64,9 @@ def resize_and_crop(
     def apply(picture: PIL.Image.Image) -> PIL.Image.Image:
         if isinstance(size, int):
             width, height = (int(size * side / min(picture.size)) for side in picture.size)
-            picture = picture.resize((width, height), _RESAMPLERS[resampler])
+            picture = picture.resize((width, height), RESAMPLERS[resampler])
         elif size is not None:
-            picture = picture.resize(size[::-1], _RESAMPLERS[resampler])
+            picture = picture.resize(size[::-1], RESAMPLERS[resampler])
         if crop is None:
             return picture
         spare = picture.width - crop[1], picture.height - crop[0]
@@ -89,7 +88,7 @@ _SIZE = "a side or [height, width]", lambda value: _is_numbers(value, (1, 2), in
 _KEYS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "size": _SIZE,
     "crop": _SIZE,
-    "resampler": (f"one of {', '.join(_RESAMPLERS)}", lambda value: value in list(_RESAMPLERS)),
+    "resampler": (f"one of {', '.join(RESAMPLERS)}", lambda value: value in list(RESAMPLERS)),
     "eight_bit": ("true or false", lambda value: isinstance(value, bool)),
     "channels": ("1 or 3", lambda value: value in (1, 3)),
     "scale": ("a number above 0", lambda value: _is_numbers([value], (1,), int | float, 0)),

@@ -1,12 +1,15 @@
 """Accuracy against the factor."""
 
 import io
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gammacert.errors import UsageError
 from gammacert.reports.summary import Run
 from gammacert.reports.text import printable
+from gammacert.runs.store import write_whole
 from gammacert.theory.distributions import Floats
 
 if TYPE_CHECKING:
@@ -77,7 +80,28 @@ def plot_accuracy(runs: dict[str, Run]) -> "Figure":
     return figure
 
 
+def plot_errors(errors: Floats, bound: float, coverage: float) -> "Figure":
+    """A histogram. A log axis shows both the bulk and the long tail."""
+    figure, axes = new_axes()
+    lower, upper = max(errors[0], errors[-1] / 1000) / 1.1, errors[-1] * 1.1
+    lower, upper = (lower, upper) if upper > 1e-6 else (1e-6, 1.0)
+    weights = np.full(len(errors), 100 / len(errors))
+    axes.hist(errors.clip(lower), np.geomspace(lower, upper, 60).tolist(), weights=weights)
+    axes.axvline(bound, color="black", linestyle="--", label=f"E, which covers {coverage:g}")
+    factor_axis(axes, lower, upper)
+    axes.set(xlabel="l2 conversion error (log scale)", ylabel="% of samples")
+    axes.legend(frameon=False)
+    return figure
+
+
 def render(figure: "Figure", kind: str) -> bytes:
     file = io.BytesIO()
     figure.savefig(file, format=kind, dpi=160)
     return file.getvalue()
+
+
+def save_figure(figure: "Figure", path: Path) -> None:
+    kind = path.suffix.lower().removeprefix(".")
+    if kind not in ("png", "svg", "pdf"):
+        raise UsageError(f"A plot cannot be saved as {path}. End its name in .png, .svg or .pdf.")
+    write_whole(path, render(figure, kind))

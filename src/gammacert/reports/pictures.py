@@ -5,7 +5,6 @@ import heapq
 import io
 import json
 import math
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,8 @@ from gammacert.errors import InputError
 from gammacert.reports.summary import Run
 from gammacert.runs.records import Record
 from gammacert.runs.store import write_whole
+from gammacert.transforms.rescale import Rescale
+from gammacert.transforms.smoothing import Transform
 
 _FILE, _SHOWN, _SIDE = "pictures.json", 8, 128
 Pictures = dict[str, dict[str, Any]]
@@ -45,9 +46,7 @@ def refuted(run: Run) -> list[Record]:
     return heapq.nsmallest(_SHOWN, found, key=lambda record: not record.right)
 
 
-def save_pictures(
-    folder: Path, run: Run, dataset: Dataset, change: Callable[[Image, float], Image]
-) -> None:
+def save_pictures(folder: Path, run: Run, dataset: Dataset, transform: Transform) -> None:
     """Store the thumbnails with the run, so that a report can be made without the data."""
     wanted = {record.id: record for record in fragile(run) + refuted(run)}
     pictures: Pictures = {}
@@ -58,11 +57,15 @@ def save_pictures(
         try:
             image = one.load()
             if record.counterexample:
-                changed = read_file(folder / record.counterexample["file"])
+                changed = read_file(
+                    folder / record.counterexample["file"], run.manifest["settings"]["bits"]
+                )
                 pictures[one.id] = {"original": _png(image), "changed": _png(changed)}
             else:
                 small = _thumbnail(image)
-                strip = [(f, _png(change(small, f))) for f in _strip_factors(record, run)]
+                strip = [
+                    (f, _png(_changed(small, transform, f))) for f in _strip_factors(record, run)
+                ]
                 pictures[one.id] = {"strip": strip}
         except InputError:
             pass
@@ -81,6 +84,13 @@ def _strip_factors(record: Record, run: Run) -> list[float]:
     own = record.interval
     lower, upper = own if own and own.lower < own.upper else run.range or (0.5, 2)
     return sorted({lower, math.sqrt(lower), 1.0, math.sqrt(upper), upper})
+
+
+def _changed(small: Image, transform: Transform, factor: float) -> Image:
+    if isinstance(transform, Rescale):
+        size = np.maximum(np.rint(np.multiply(small.pixels.shape[:2], min(factor, 8))), 1)
+        return Image(transform.through(small.pixels, size, 255), 255)
+    return Image(transform.apply(np.arange(256) / 255, np.array([factor]))[0][small.pixels], 1)
 
 
 def _thumbnail(image: Image) -> Image:

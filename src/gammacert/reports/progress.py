@@ -1,10 +1,13 @@
 """A progress bar on standard error."""
 
+from collections.abc import Callable
+
 from rich import progress
 from rich.console import Console
 
-from gammacert.reports.text import printable
+from gammacert.reports.text import duration, printable
 from gammacert.runs.execution import Watcher
+from gammacert.runs.forecast import Forecast
 from gammacert.runs.records import Record
 from gammacert.runs.store import Manifest
 
@@ -34,6 +37,17 @@ class ProgressBar(Watcher):
             "", total=manifest["data"]["inputs"], completed=done, passes=0
         )
         self._bar.start()
+
+    def expect(self, foresee: Callable[[], Forecast | None], inputs: int | None) -> None:
+        if (forecast := foresee()) is None:
+            return
+        text = f"A proof takes about {forecast.passes:,.0f} passes and {duration(forecast.seconds)}"
+        if inputs:
+            text += (
+                f" an input: up to {forecast.passes * inputs:,.0f} passes and "
+                f"{duration(forecast.seconds * inputs)} in all"
+            )
+        self.say(f"{text}. A refuted input usually takes a few dozen passes.")
 
     def say(self, text: str) -> None:
         self._console.print(printable(text), soft_wrap=True)

@@ -5,13 +5,14 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from gammacert.methods.fixed_error import data_set_allowance
 from gammacert.reports.text import duration, percent, printable
 from gammacert.runs.records import Record
 from gammacert.runs.store import Manifest
 from gammacert.theory.intervals import Interval
 
 _USUAL_RANGES = [Interval(1 / high, high) for high in (1, 1.25, 2, 4)]
-_ADJECTIVES = {"certify": "Certified", "scan": "Observed"}
+_ADJECTIVES = {"certify": "Certified", "prove": "Proved", "scan": "Observed"}
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class Run:
     def measure(self) -> str | None:
         """The name of the share that holds on a range; None where a run has no intervals."""
         adjective = _ADJECTIVES.get(self.manifest["command"])
+        if self.manifest["settings"].get("accounting", "per-image") != "per-image":
+            adjective = "Estimated"
         return adjective and f"{adjective} {'accuracy' if self.labelled else 'unchanged'}"
 
     @property
@@ -70,6 +73,16 @@ class Run:
             counts["smoothed"] = sum(record.right for record in labelled)
         return counts
 
+    def data_set_bound(self) -> float | None:
+        """The share that the data-set accounting guarantees; None under any other."""
+        settings = self.manifest["settings"]
+        if settings.get("accounting") != "data-set" or self.range is None:
+            return None
+        terms = (settings[key] for key in ("alpha", "coverage", "tau"))
+        return max(
+            0, self.holding(self.range) / self.total - data_set_allowance(self.total, *terms)
+        )
+
     def rows(self) -> list[tuple[str, str]]:
         def share(count: int) -> str:
             return f"{percent(count, self.total)} ({count:,} of {self.total:,})"
@@ -85,6 +98,15 @@ class Run:
             # Work on an input stops at its verdict, often before a narrower range is settled.
             floor = "at least " if self.range not in (None, span) else ""
             rows.append((f"{self.measure} on {span}", floor + share(self.holding(span))))
+        if (bound := self.data_set_bound()) is not None:
+            rows.append(("Guaranteed for this data set", percent(bound * self.total, self.total)))
+        margins = [
+            r.least_margin
+            for r in self.records
+            if r.status == "proved" and r.least_margin is not None
+        ]
+        if margins:
+            rows.append(("Least margin in a proof", f"{min(margins):.3g}"))
         passes, seconds = sum(record.passes for record in self.records), self.manifest["seconds"]
         rows.append(("Passes", f"{passes:,} ({passes / max(len(self.records), 1):,.1f} an input)"))
         rows.append(("Time", f"{duration(seconds)} on {self.manifest['device']}"))
@@ -119,6 +141,7 @@ class Run:
             "measure": self.measure,
             "range": self.range,
             "accuracy": self.holding(self.range) / total if self.range else None,
+            "data_set_bound": self.data_set_bound(),
             "by_range": [
                 {"range": span, "accuracy": self.holding(span) / total} for span in self.ranges()
             ],

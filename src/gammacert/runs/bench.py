@@ -5,18 +5,22 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 
 from gammacert.data.inputs import Image, Input
 from gammacert.engine.driver import Driver, Job
 from gammacert.engine.network import Network
+from gammacert.engine.rescaled import RescaledVariants
 from gammacert.engine.trial import try_model
-from gammacert.engine.variants import Variants
-from gammacert.methods.search import Method
+from gammacert.engine.variants import Variants, resized
+from gammacert.methods.search import Method, Query
 from gammacert.models.model import Model
 from gammacert.models.preprocessing import read_settings
 from gammacert.runs.identity import behaviour
 from gammacert.runs.options import Options
+from gammacert.transforms.gamma import Gamma
+from gammacert.transforms.rescale import Rescale
 from gammacert.transforms.smoothing import Transform
 
 
@@ -28,8 +32,8 @@ class Bench:
     transform: Transform
     options: Options
     network: Network
-    shape: tuple[int, ...] | None = None
-    """Of the input on which the model was tried; None if no input could be read."""
+    tried: Input | None = None
+    """The input on which the model was tried, decoded; None if no input could be read."""
     repeats: bool = True
 
     @classmethod
@@ -39,17 +43,29 @@ class Bench:
         transform: Transform,
         options: Options,
         device: torch.device,
-        image: Image | None,
+        first: Input | None,
     ) -> "Bench":
-        if image is None:
+        if first is None:
             return cls(model, transform, options, Network(model, device))
-        network, repeats = try_model(model, image, device)
-        return cls(model, transform, options, network, image.pixels.shape, repeats)
+        network, repeats = try_model(model, first.load(), device)
+        return cls(model, transform, options, network, first, repeats)
 
-    def variants(self, image: Image) -> Variants:
-        resize_first = self.options.stage == "resized"
-        model, device = self.network.model, self.network.device
-        return Variants(image, model, self.transform, device, resize_first=resize_first)
+    def variants(self, image: Image) -> Variants | RescaledVariants:
+        if self.options.stage == "resized":
+            image = resized(image, self.model.preprocess)
+        if isinstance(self.transform, Rescale):
+            return RescaledVariants(image, self.transform, self._staged)
+        return self._staged(image, self.transform)
+
+    def _staged(self, image: Image, transform: Gamma | None = None) -> Variants:
+        """For an image that is already at the stage where the transformation acts."""
+        model = self.network.model
+        model = model.with_steps(resize=None) if self.options.stage == "resized" else model
+        return Variants(image, model, transform or Gamma(), self.network.device)
+
+    def classify_alone(self, staged: Image) -> int:
+        batch = self._staged(staged).prepared(Query(np.ones(1)), 0, 1)
+        return int(self.network.untuned.decide(batch).classes[0])
 
     def drive(
         self,
@@ -58,7 +74,7 @@ class Bench:
         seed: int,
         on_passes: Callable[[int], None] = lambda passes: None,
     ) -> Iterator[Job]:
-        def open_input(one: Input) -> Variants:
+        def open_input(one: Input) -> Variants | RescaledVariants:
             return self.variants(one.load())
 
         size = self.options.batch_size

@@ -3,30 +3,32 @@
 import dataclasses
 import importlib.metadata
 import platform
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from gammacert.data.inputs import Dataset, Image, Input
 from gammacert.data.labels import Labelling
 from gammacert.engine.devices import choose_device, evaluating
 from gammacert.engine.driver import Job
 from gammacert.errors import InputError, UnreadableError, UsageError
-from gammacert.methods.search import Method, Query
+from gammacert.methods.exhaustive import Exhaustive
+from gammacert.methods.search import Method
 from gammacert.models.model import Model
 from gammacert.runs import counterexamples
 from gammacert.runs.bench import Bench
 from gammacert.runs.claims import claim
+from gammacert.runs.forecast import Forecast, forecast
 from gammacert.runs.identity import differences
 from gammacert.runs.options import Options
 from gammacert.runs.records import Record
-from gammacert.runs.store import FORMAT, Manifest, Store, write_whole
+from gammacert.runs.store import FORMAT, Manifest, Store
 from gammacert.transforms.smoothing import Transform
 
 
@@ -39,6 +41,8 @@ class Task:
     transform: Transform
     settings: dict[str, Any]
     """Named as the verb's arguments, so that they repeat the run."""
+    derived: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """What was worked out from them, for the claim."""
     check: Callable[[Bench], None] = lambda bench: None
 
 
@@ -46,6 +50,8 @@ class Watcher:
     """Is told how a run is going. This one ignores it."""
 
     def start(self, manifest: Manifest, done: int) -> None: ...
+
+    def expect(self, foresee: Callable[[], Forecast | None], inputs: int | None) -> None: ...
 
     def passes(self, count: int) -> None: ...
 
@@ -56,12 +62,12 @@ class Watcher:
 
 def execute(
     task: Task, model: Model, dataset: Dataset, options: Options, watcher: Watcher, stack: ExitStack
-) -> tuple[Manifest, list[Record], Bench]:
-    """Run `task`. The bench stays usable, and the run's folder locked, until `stack` closes."""
+) -> tuple[Manifest, list[Record]]:
+    """Run `task`. Its folder stays locked until `stack` closes."""
     device = choose_device(model, options.device)
     stack.enter_context(evaluating(model, device))
-    image, inputs = first_image(dataset)
-    bench = Bench.set_up(model, task.transform, options, device, image)
+    first, inputs = first_readable(dataset)
+    bench = Bench.set_up(model, task.transform, options, device, first)
     task.check(bench)
     labelling = Labelling(dataset, model.class_names(), bench.network.classes)
     manifest = _manifest(task, bench, dataset, labelling)
@@ -76,11 +82,14 @@ def execute(
 
     done = {record.id for record in records}
     todo = (_labelled(one, labelling) for one in inputs if one.id not in done)
+    if isinstance(task.method, Exhaustive) and not manifest["finished"]:
+        remaining = dataset.size and dataset.size - len(records)
+        watcher.expect(partial(forecast, task.method, bench, dataset), remaining)
     watcher.start(manifest, len(records))
     began = time.perf_counter()
     try:
         for job in bench.drive(task.method, todo, options.seed, watcher.passes):
-            records.append(_record(job, model, store))
+            records.append(_record(job, bench, store))
             if store is not None:
                 store.append(records[-1])
             watcher.record(records[-1])
@@ -92,18 +101,20 @@ def execute(
         manifest["data"]["labels"] = sorted(labelling.how.union(manifest["data"]["labels"]))
         if store is not None:
             store.save(manifest)
-    return manifest, records, bench
+    return manifest, records
 
 
-def first_image(dataset: Dataset) -> tuple[Image | None, Iterator[Input]]:
-    """The first input that can be decoded, and all inputs from the start."""
+def first_readable(dataset: Dataset) -> tuple[Input | None, Iterator[Input]]:
+    """The first input that can be decoded, which then keeps its image; and all the inputs."""
     inputs, seen = dataset.inputs(), []
     for one in inputs:
-        seen.append(one)
+        decoded = dataclasses.replace(one, load=cache(one.load))
         try:
-            return one.load(), chain(seen, inputs)
+            decoded.load()
         except UnreadableError:
-            continue
+            seen.append(one)
+        else:
+            return decoded, chain(seen, [decoded], inputs)
     if not seen:
         raise UsageError(f"There are no inputs in {dataset.name}. Give at least one.")
     return None, iter(seen)
@@ -117,17 +128,18 @@ def _manifest(task: Task, bench: Bench, dataset: Dataset, labelling: Labelling) 
     paths = {"preprocess": options.preprocess}
     libraries = ("gammacert", "torch", "numpy", "scipy", "pillow")
     return {
-        "claim": claim(task.command, settings, bench.model.name),
+        "claim": claim(task.command, settings, task.derived, bench.model.name),
         "format": FORMAT,
         "command": task.command,
         "settings": settings,
+        "derived": task.derived,
         "arguments": {
             **{key: str(path) for key, path in paths.items() if isinstance(path, str | Path)},
             "classes": None if options.classes is None else list(bench.model.classes or ()),
             "threshold": options.threshold,
             "limit": options.limit,
         },
-        "model": bench.describe_model(bench.shape),
+        "model": bench.describe_model(bench.tried.load().pixels.shape if bench.tried else None),
         "data": {
             "name": dataset.name,
             "inputs": dataset.size,
@@ -168,8 +180,9 @@ def _labelled(one: Input, labelling: Labelling) -> Input:
     return dataclasses.replace(one, label=None, load=refuse)
 
 
-def _record(job: Job, model: Model, store: Store | None) -> Record:
-    verdict = job.verdict
+def _record(job: Job, bench: Bench, store: Store | None) -> Record:
+    found = counterexamples.settle(job, bench, store.folder if store else None)
+    verdict, model = job.verdict, bench.model
     assert verdict is not None
     classes: dict[str, Any] = {
         "label": job.input.label,
@@ -179,14 +192,6 @@ def _record(job: Job, model: Model, store: Store | None) -> Record:
     for key, index in list(classes.items()):
         known = model.classes is not None and index is not None and index < len(model.classes)
         classes[f"{key}_name"] = model.classes[index] if model.classes and known else None
-    found = None
-    if verdict.counterexample is not None and job.variants is not None:
-        found = dataclasses.asdict(verdict.counterexample) | {"file": None}
-        if store is not None:
-            image = job.variants.as_image(Query(np.array([verdict.counterexample.factor])))
-            name, content = counterexamples.encode(image, job.input.id)
-            write_whole(store.folder / name, content)
-            found["file"] = name
     lower, upper = verdict.interval or (None, None)
     return Record(
         job.input.id,
@@ -195,6 +200,7 @@ def _record(job: Job, model: Model, store: Store | None) -> Record:
         upper=upper,
         passes=job.passes,
         reason=verdict.reason,
+        least_margin=verdict.least_margin and min(verdict.least_margin, sys.float_info.max),
         counterexample=found,
         **classes,
     )

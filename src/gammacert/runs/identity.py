@@ -7,7 +7,6 @@ import numpy as np
 from gammacert.data.inputs import Image
 from gammacert.engine.network import Network
 from gammacert.engine.variants import Variants
-from gammacert.errors import InputError
 from gammacert.methods.search import Query
 from gammacert.runs.store import Manifest
 from gammacert.transforms.gamma import Gamma
@@ -21,7 +20,7 @@ def behaviour(network: Network, shape: tuple[int, ...]) -> dict[str, Any] | None
     try:
         variants = Variants(Image(pattern, 255), network.model, Gamma(), network.device)
         logits = network.logits(variants.prepared(Query(np.ones(1)), 0, 1))
-    except (InputError, RuntimeError):
+    except Exception:  # A model need not accept a pattern that is unlike its data.
         return None
     return {"shape": list(shape), "logits": logits.nan_to_num(0, 0, 0)[0, :16].tolist()}
 

@@ -63,12 +63,13 @@ class Bets:
         return np.log(paid).sum(axis=1) - len(hits) * (np.log(price) + _SAFETY)
 
 
-# A duel spreads its wealth over these guesses of the chance that A wins a vote.
-_CHANCES = np.array([0.99, 0.9, 0.75, 0.62, 0.55, 0.52])
+# A duel spreads its wealth over these guesses of how far A's chance is from its limit towards 1.
+_EDGES = np.array([0.98, 0.8, 0.5, 0.24, 0.1, 0.04])
 _SHARES = np.array([0.6, 0.15, 0.1, 0.07, 0.05, 0.03])
 
 
-def duel_log_wealth(wins: NDArray[np.int64] | int, losses: int) -> Floats:
-    """The log wealth against "A is no likelier than B", after so many votes for each."""
-    logs = np.multiply.outer(wins, np.log(2 * _CHANCES)) + losses * np.log(2 - 2 * _CHANCES)
-    return np.logaddexp.reduce(logs + np.log(_SHARES), axis=-1) - _SAFETY
+def duel_log_wealth(wins: NDArray[np.int64] | int, losses: int, limit: float = 0.5) -> Floats:
+    """The log wealth against "A wins a vote with probability at most `limit`"."""
+    logs = np.multiply.outer(wins, np.log1p(_EDGES * (1 - limit) / limit))
+    logs += losses * np.log1p(-_EDGES) + np.log(_SHARES)
+    return np.logaddexp.reduce(logs, axis=-1) - _SAFETY

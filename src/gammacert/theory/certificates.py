@@ -29,7 +29,7 @@ def certified_interval(
     Both must be above 0.
     """
     rival = others if rival is None else min(rival, others)
-    if 1 - others <= rival:
+    if 1 - others <= rival + _SAFETY:
         return None
 
     def holds_up(shift: float) -> bool:

@@ -7,8 +7,10 @@ from typing import ClassVar
 import numpy as np
 
 from gammacert.methods.search import Facts
+from gammacert.theory.conversion import Envelope
 from gammacert.theory.distributions import Floats
 from gammacert.theory.intervals import Interval
+from gammacert.theory.quantisation import GammaTables, Rule
 
 # At this factor, neighbouring 8-bit levels are still 65 steps of float32 apart.
 _LEAST_FACTOR = 1e-3
@@ -19,10 +21,19 @@ class Gamma:
     name: ClassVar[str] = "gamma"
 
     def apply(self, values: Floats, factors: Floats) -> Floats:
+        """One row of transformed `values` for each factor."""
         return values ** factors[:, None]
 
-    def facts(self, values: Floats) -> Facts:
+    def composable(self, values: Floats) -> tuple[Interval, str]:
         """Gamma composes until float32 can no longer hold the darkest value that is not black."""
         darkest = values[values > 0].min(initial=1)
         room = math.log(np.finfo(np.float32).tiny) / math.log(darkest) if darkest < 1 else math.inf
-        return Facts(Interval(_LEAST_FACTOR, max(room, 1.0)), "underflow")
+        return Interval(_LEAST_FACTOR, max(room, 1.0)), "underflow"
+
+    def staircase(self, facts: Facts, rounding: str) -> GammaTables:
+        held = facts.integers()
+        return GammaTables(held.levels, Rule.named(rounding, held.full_scale), held.full_scale)
+
+    def envelope(self, facts: Facts, span: Interval, rounding: str) -> Envelope:
+        held = facts.integers()
+        return Envelope.of(held.levels, held.counts, held.full_scale, span, rounding)

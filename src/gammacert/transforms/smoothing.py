@@ -1,48 +1,59 @@
 """The transformations by name, and the one value that names a smoothed model."""
 
+import math
 from dataclasses import dataclass, field
-from typing import ClassVar, Protocol
+from typing import Any
 
 from gammacert.errors import UsageError
-from gammacert.methods.search import Facts
-from gammacert.theory.distributions import Distribution, Floats, parse_distribution, rayleigh
+from gammacert.theory.distributions import Distribution, parse_distribution, rayleigh
 from gammacert.transforms.gamma import Gamma
+from gammacert.transforms.rescale import Rescale
+
+Transform = Gamma | Rescale
 
 
-class Transform(Protocol):
-    """A change that acts on each value alone, so that it can be applied by table look-up."""
-
-    name: ClassVar[str]
-
-    def apply(self, values: Floats, factors: Floats) -> Floats:
-        """One row of transformed `values` for each factor."""
-
-    def facts(self, values: Floats) -> Facts:
-        """Where the transformation composes, for an input that holds these distinct values."""
-
-
-TRANSFORMS: dict[str, Transform] = {transform.name: transform for transform in (Gamma(),)}
-
-
-def parse_transform(name: str) -> Transform:
-    if name.lower() not in TRANSFORMS:
-        raise UsageError(f"Unknown transformation {name!r}. Choose from {', '.join(TRANSFORMS)}.")
-    return TRANSFORMS[name.lower()]
+def parse_transform(text: str) -> Transform:
+    name, _, setting = text.lower().partition(":")
+    if name == "rescale":
+        return Rescale(setting.removeprefix("resampler=") or "bilinear")
+    if name != "gamma" or setting:
+        raise UsageError(f"Unknown transformation {text!r}. Choose gamma or rescale[:RESAMPLER].")
+    return Gamma()
 
 
 @dataclass(frozen=True)
 class Smoothing:
-    """The smoothed model answers with the likeliest class under a random factor."""
+    """The smoothed model answers with the likeliest class under a random factor.
 
-    transform: Transform = field(default_factory=Gamma)
+    With `noise`, each of its votes is itself the likeliest class under Gaussian noise of that
+    standard deviation, added after the transformation.
+    """
+
+    transform: Gamma = field(default_factory=Gamma)
     distribution: Distribution = field(default_factory=rayleigh)
+    noise: float | None = None
 
     @classmethod
     def parse(
-        cls, transform: str = "gamma", distribution: str | Distribution = "rayleigh"
+        cls,
+        transform: str = "gamma",
+        distribution: str | Distribution = "rayleigh",
+        noise: float | None = None,
     ) -> "Smoothing":
-        return cls(parse_transform(transform), parse_distribution(distribution))
+        chosen = parse_transform(transform)
+        if isinstance(chosen, Rescale):
+            raise UsageError(
+                "Rescaling does not compose: halving and then doubling blurs, while a factor of 1 "
+                "does not. So smoothing certifies nothing about it. Use `prove --transform "
+                "rescale`, which tries every intermediate size."
+            )
+        if noise is not None and not 0 < noise < math.inf:
+            raise UsageError(
+                f"The noise is a standard deviation above 0, such as 0.25, not {noise}."
+            )
+        return cls(chosen, parse_distribution(distribution), noise)
 
-    def settings(self) -> dict[str, str]:
+    def settings(self) -> dict[str, Any]:
         """The arguments from which `parse` builds an equal value."""
-        return {"transform": self.transform.name, "distribution": str(self.distribution)}
+        names = {"transform": self.transform.name, "distribution": str(self.distribution)}
+        return {**names, "noise": self.noise}

@@ -1,0 +1,102 @@
+"""How large the error of storing an attacked image is, over a data set."""
+
+import json
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gammacert.api.tasks import Range, needed_span, rounding_rule
+from gammacert.data.inputs import Image
+from gammacert.data.loading import load_data
+from gammacert.errors import UsageError
+from gammacert.methods.fixed_error import ALPHA_E
+from gammacert.reports.curves import plot_errors, save_figure
+from gammacert.runs.conversion_errors import sample_errors
+from gammacert.runs.store import write_whole
+from gammacert.theory.confidence import check_alpha, least_draws
+from gammacert.theory.conversion import covering_rank
+from gammacert.theory.distributions import Distribution, Floats, parse_distribution
+from gammacert.transforms.rescale import Rescale
+from gammacert.transforms.smoothing import parse_transform
+
+
+@dataclass(frozen=True)
+class ConversionError:
+    """`bound` is E. `errors` holds the sorted samples behind it."""
+
+    claim: str
+    bound: float
+    coverage: float
+    errors: Floats = field(repr=False)
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "claim": self.claim,
+            "error": self.bound,
+            "coverage": self.coverage,
+            "samples": len(self.errors),
+            "median": float(np.median(self.errors)),
+            "largest": float(self.errors[-1]),
+        }
+
+    def save_plot(self, path: str | os.PathLike[str]) -> None:
+        """The errors' distribution, as PNG, SVG or PDF."""
+        save_figure(plot_errors(self.errors, self.bound, self.coverage), Path(path))
+
+    def __str__(self) -> str:
+        spread = f"median {np.median(self.errors):.4f}, largest {self.errors[-1]:.4f}"
+        return f"{self.claim}\n\n{len(self.errors):,} samples: {spread}"
+
+
+def conversion_error(
+    data: Any,
+    *,
+    range: Range,
+    coverage: float = 0.9,
+    alpha: float = ALPHA_E,
+    samples: int | None = None,
+    transform: str = "gamma",
+    distribution: str | Distribution = "rayleigh",
+    rounding: str = "nearest",
+    seed: int = 0,
+    limit: int | None = None,
+    bits: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+    stage: Callable[[Image], Image] = lambda image: image,
+) -> ConversionError:
+    """The paper's E: an l2 error that covers a share `coverage` of images and smoothing factors.
+
+    It is too small with probability at most `alpha`. `stage` is applied to each image first.
+    """
+    check_alpha(alpha)
+    span, rule = needed_span(range, "The conversion error"), rounding_rule(rounding)
+    chosen, law = parse_transform(transform), parse_distribution(distribution)
+    if not 0 < coverage <= 0.9999:
+        raise UsageError(
+            f"The coverage is a share from 0 to 0.9999, such as 0.9, not {coverage:g}."
+        )
+    least = int(least_draws(1 - coverage, alpha)) + 1
+    samples = max(2000, 4 * least) if samples is None else samples
+    rank = covering_rank(samples, coverage, alpha) if 0 < samples <= 10**7 else None
+    if rank is None:
+        raise UsageError(f"This coverage needs from {least:,} to 10,000,000 samples.")
+
+    dataset = load_data(data, bits=bits, limit=limit)
+    errors = sample_errors(dataset, chosen, span, rule, law, samples, seed, stage)
+    reach = "on a grid of factors" if isinstance(chosen, Rescale) else "for every factor"
+    claim = (
+        f"E = {math.ceil(errors[rank] * 1e4) / 1e4:.4f}. For at least {coverage:g} of the pairs of "
+        f"an input of {dataset.name} and a factor drawn from {law}, the l2 error of storing an "
+        f"attack by {chosen.name} (`{rule}`) is at most E {reach} in {span}, except with "
+        f"probability {alpha:g}. This is about the data set, and not about any one image."
+    )
+    result = ConversionError(claim, float(errors[rank]), coverage, errors)
+    if out is not None:
+        result.save_plot(Path(out) / "conversion-error.png")
+        write_whole(Path(out) / "conversion-error.json", json.dumps(result.summary()).encode())
+    return result

@@ -1,0 +1,118 @@
+"""Certificates for an attacked image that was rounded and stored, and the matching prediction.
+
+The inner model h is f smoothed with Gaussian noise, and the outer model is h smoothed over the
+factor. Rounding moves what h sees at the product u by at most E(u), so wherever the class has more
+than Phi(E(u) / noise) of the inner votes, h ignores it. The map method then certifies that such u
+have a majority under every attack. docs/double-smoothing.md has the proof.
+"""
+
+import math
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr
+
+from gammacert.methods.budgets import check_budget
+from gammacert.methods.inner_votes import FALSE_PASS, Voter
+from gammacert.methods.map import audit
+from gammacert.methods.map_planning import Atlas, Planner
+from gammacert.methods.search import (
+    Answer,
+    Classes,
+    Facts,
+    Noise,
+    Query,
+    Search,
+    Verdict,
+    ask_plain,
+    certificate,
+)
+from gammacert.theory.betting import duel_log_wealth
+from gammacert.theory.distributions import Distribution, Floats, factors_at
+from gammacert.theory.intervals import Interval
+
+ErrorBound = Callable[[float], float]
+
+
+@dataclass(frozen=True)
+class DoubleSmoothing:
+    """`error_bound` gives an input's E(u), which holds for every attack in `range`."""
+
+    distribution: Distribution
+    alpha: float
+    passes: int
+    range: Interval
+    noise: float
+    error_bound: Callable[[Facts], ErrorBound]
+
+    @cached_property
+    def _atlas(self) -> Atlas:
+        return Atlas.covering(self.range, self.distribution, FALSE_PASS)
+
+    def search(self, facts: Facts, rng: np.random.Generator) -> Search:
+        bound = self.error_bound(facts)
+        plain = yield from ask_plain()
+        voter = Voter(Noise(self.noise, rng.spawn(1)[0]), self.passes - 1)
+        guess = yield from voter.favourite(self.distribution)
+        available, looks = voter.left, 0
+
+        def look(points: Floats) -> Generator[Query, Answer, Classes]:
+            """The guess where it passes the inner test, and another class elsewhere."""
+            nonlocal looks
+            factors = factors_at(points)
+            needs = ndtr(np.array([bound(factor) for factor in factors]) / self.noise)
+            looks += len(points)
+            return guess + ~(yield from voter.passes_test(guess, factors, needs))
+
+        def looks_left() -> int:
+            return voter.left * looks // max(available - voter.left, looks)
+
+        planner = Planner(self._atlas, np.ones(len(self._atlas.shifts.centres), bool), widest=False)
+        planner.guess = guess
+        points = planner.first_points(6)
+        planner.see(points, (yield from look(points)))
+        interval = yield from audit(planner, look, looks_left, self.alpha, rng)
+        # The attacked image is stored as integers, so it cannot underflow.
+        return certificate(plain, guess, interval, self.range, Facts(), planner.shortfall)
+
+    def check(self) -> None:
+        def with_budget(passes: int) -> "DoubleSmoothing":
+            settings = self.distribution, self.alpha, passes, self.range, self.noise
+            return DoubleSmoothing(*settings, lambda facts: lambda product: 0)
+
+        check_budget(with_budget, self.passes, f"certify {self.range} at alpha {self.alpha:g}")
+
+
+@dataclass(frozen=True)
+class DoublePredict:
+    """The doubly smoothed class: one for which h agrees with a majority of the factors."""
+
+    distribution: Distribution
+    alpha: float
+    passes: int
+    noise: float
+
+    def search(self, facts: Facts, rng: np.random.Generator) -> Search:
+        plain = yield from ask_plain()
+        voter = Voter(Noise(self.noise, rng.spawn(1)[0]), self.passes - 1)
+        guess = yield from voter.favourite(self.distribution)
+        # If the guess is not the answer, h gives it for at most half of the factors.
+        limit, wins, losses = (1 + FALSE_PASS) / 2, 0, 0
+        while True:
+            wealth = duel_log_wealth(wins + np.arange(256), losses, limit)
+            lacks = int(np.searchsorted(wealth, -math.log(self.alpha)))
+            if lacks == 0:
+                return Verdict("predicted", plain, guess)
+            if 6 * lacks > voter.left:
+                return Verdict("abstained", plain, reason="budget")
+            factors = self.distribution.sample(rng, min(lacks, 32))
+            passed = yield from voter.passes_test(guess, factors, np.full(len(factors), 0.5))
+            wins, losses = wins + int(passed.sum()), losses + int((~passed).sum())
+
+    def check(self) -> None:
+        def with_budget(passes: int) -> "DoublePredict":
+            return DoublePredict(self.distribution, self.alpha, passes, self.noise)
+
+        check_budget(with_budget, self.passes, f"predict at alpha {self.alpha:g}")

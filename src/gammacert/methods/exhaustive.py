@@ -1,0 +1,131 @@
+"""Proof by exhaustion: run the model on every image that a factor in the range can store."""
+
+import math
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gammacert.errors import InputError, UsageError
+from gammacert.methods.search import Answer, Counterexample, Facts, Query, Search, Status, Verdict
+from gammacert.theory.distributions import Floats
+from gammacert.theory.intervals import Interval
+from gammacert.theory.quantisation import Ints, Staircase
+
+UNSTEADY = (
+    "The model does not answer the same twice, so nothing can be proved about it. "
+    "Turn off its dropout, noise or random augmentation."
+)
+
+
+@dataclass(frozen=True)
+class Exhaustive:
+    """`passes`, if given, is the most that an input may cost."""
+
+    range: Interval
+    staircase: Callable[[Facts], Staircase]
+    passes: int | None = None
+
+    def search(self, facts: Facts, rng: np.random.Generator) -> Search:
+        stairs = self.staircase(facts)
+        trial = _Trial(math.inf if self.passes is None else self.passes)
+        yield from trial.begin(stairs.start)
+
+        # A few coarse factors find most failures. They may take a quarter of the passes.
+        coarse: set[bytes] = {stairs.start.tobytes()}
+        for count in (2, 9, 33):
+            factors, results = [], []
+            for factor in self._coarse(count):
+                result = stairs.at(factor)
+                if result.tobytes() not in coarse and 4 * len(coarse) <= trial.budget:
+                    coarse.add(result.tobytes())
+                    factors.append(factor)
+                    results.append(result)
+            passed = yield from trial.examine(np.array(factors), np.array(results))
+            if passed < len(factors):
+                return trial.verdict(Interval(1.0, 1.0))
+
+        rows = int(max(1, min(128, (1 << 20) // len(stairs.start), trial.budget / 16)))
+        walks = {side: stairs.walk(end, rows) for side, end in enumerate(self.range)}
+        upcoming = {side: next(walk, None) for side, walk in walks.items()}
+        while True:
+            # Everything nearer to 1 than the next untried result of each side has passed.
+            reach = [
+                end if (s := upcoming[side]) is None else float(s.before[0])
+                for side, end in enumerate(self.range)
+            ]
+            ahead = [(abs(math.log(reach[side])), side) for side, part in upcoming.items() if part]
+            if not ahead:
+                return trial.verdict(self.range, whole=True)
+            side = min(ahead)[1]
+            part = upcoming[side]
+            assert part is not None
+            fresh = np.flatnonzero([result.tobytes() not in coarse for result in part.results])
+            passed = yield from trial.examine(part.factors[fresh], part.results[fresh])
+            if passed < len(fresh):
+                reach[side] = float(part.before[fresh[passed]])
+                return trial.verdict(Interval(*reach).cut_to(self.range))
+            upcoming[side] = next(walks[side], None)
+
+    def _coarse(self, count: int) -> list[float]:
+        """Short decimals, which make a counterexample easy to repeat."""
+        inner = np.geomspace(self.range.lower, self.range.upper, count)[1:-1]
+        rounded = [float(f"{factor:.3g}") for factor in inner]
+        inside = [f for f in rounded if self.range.lower <= f <= self.range.upper]
+        return sorted([*self.range, *inside], key=lambda factor: abs(math.log(factor)))
+
+    def check(self) -> None:
+        if self.passes is not None and self.passes < 8:
+            raise UsageError("A proof needs thousands of passes. Allow at least 8, or set no cap.")
+
+
+@dataclass
+class _Trial:
+    """Compares answers with the original's, and keeps count."""
+
+    budget: float
+    spent: int = 0
+    plain: int = 0
+    least_margin: float = math.inf
+    counterexample: Counterexample | None = None
+
+    def begin(self, original: Ints) -> Generator[Query, Answer, None]:
+        answer = yield Query(np.ones(2), np.stack([original] * 2), alone=True)
+        if answer.classes[0] != answer.classes[1]:
+            raise InputError(UNSTEADY)
+        self.spent, self.plain = 2, int(answer.classes[0])
+        self.least_margin = float(answer.margins.min())
+
+    def examine(self, factors: Floats, results: Ints) -> Generator[Query, Answer, int]:
+        """How many results passed before the first that failed or could not be paid for."""
+        # One pass is kept back for confirming a failure.
+        count = int(min(len(factors), self.budget - self.spent - 1))
+        if count <= 0:
+            return 0
+        answer = yield Query(factors[:count], results[:count])
+        self.spent += count
+        doubtful = answer.close | (answer.classes != self.plain)
+        for row in np.flatnonzero(doubtful):
+            if self.spent >= self.budget:
+                count = int(row)
+                break
+            # Logits move a little with the batch, so the model's answer alone is what counts.
+            again = yield Query(factors[[row]], results[[row]], alone=True)
+            self.spent += 1
+            label = int(again.classes[0])
+            if label != answer.classes[row] and not answer.close[row]:
+                raise InputError(UNSTEADY)
+            if label != self.plain:
+                self.counterexample = Counterexample(float(factors[row]), label, results[row])
+                count = int(row)
+                break
+            self.least_margin = min(self.least_margin, float(again.margins[0]))
+        sure = answer.margins[:count][~doubtful[:count]]
+        self.least_margin = float(sure.min(initial=self.least_margin))
+        return count
+
+    def verdict(self, proved: Interval, *, whole: bool = False) -> Verdict:
+        status: Status = "proved" if whole else "refuted" if self.counterexample else "undecided"
+        reason = None if whole else "unstable" if self.counterexample else "budget"
+        found, margin = self.counterexample, self.least_margin
+        return Verdict(status, self.plain, self.plain, proved, reason, found, margin)

@@ -1,0 +1,81 @@
+"""Each method's measured failure rate, and proof that the measurement can tell."""
+
+import dataclasses
+
+import pytest
+
+from gammacert.methods import count, predict
+from gammacert.methods.count import Count
+from gammacert.methods.map import Map
+from gammacert.methods.predict import Predict
+from gammacert.theory import betting, confidence
+from gammacert.theory.distributions import parse_distribution
+from gammacert.theory.intervals import Interval
+
+from truths import LAWS, adversaries, allowed, label_map, settle, wrong_certificates
+
+ALPHA, TRIALS, SPAN = 0.1, 150, Interval(0.7, 1.4)
+CERTIFIERS = {
+    "count": lambda law: Count(law, ALPHA, 100, SPAN),
+    "runner-up": lambda law: Count(law, ALPHA, 100, SPAN, runner_up=True),
+    "map": lambda law: Map(law, ALPHA, 120, SPAN),
+    "widest map": lambda law: Map(law, ALPHA, 60),
+}
+
+
+def worst_certifier(kind, name):
+    method, law = CERTIFIERS[kind](parse_distribution(name)), LAWS[name]
+    truths = adversaries(law, SPAN).values()
+    return max(wrong_certificates(method, truth, law, TRIALS) for truth in truths)
+
+
+def worst_predictor(name):
+    method, law = Predict(parse_distribution(name), ALPHA, 120), LAWS[name]
+    truths = [
+        label_map(law.ppf([0.2505, 0.7495])),
+        label_map(law.ppf([0.2501, 0.5001, 0.7501]), [0, 1, 2, 3]),
+        label_map(law.ppf([0.49, 0.51]), [1, 2, 0]),
+    ]
+    worst = 0
+    for truth, right in zip(truths, ({0}, {0}, {0, 1}), strict=True):
+        answers = [settle(method, truth, seed)[0].prediction for seed in range(TRIALS)]
+        worst = max(worst, sum(answer not in {None, *right} for answer in answers))
+    return worst
+
+
+@pytest.mark.parametrize("name", LAWS)
+@pytest.mark.parametrize("kind", CERTIFIERS)
+def test_certificates_fail_no_more_often_than_alpha(kind, name):
+    assert worst_certifier(kind, name) <= allowed(TRIALS, ALPHA)
+
+
+@pytest.mark.parametrize("name", LAWS)
+def test_predictions_fail_no_more_often_than_alpha(name):
+    assert worst_predictor(name) <= allowed(TRIALS, ALPHA)
+
+
+@pytest.mark.parametrize("kind", ["count", "runner-up"])
+def test_a_loosened_confidence_bound_is_caught(kind, monkeypatch):
+    def loose(seen, draws, alpha):
+        return 0.75 * confidence.upper_bound(seen, draws, alpha)
+
+    monkeypatch.setattr(count, "upper_bound", loose)
+    assert worst_certifier(kind, "rayleigh") > allowed(TRIALS, ALPHA)
+
+
+@pytest.mark.parametrize("kind", ["map", "widest map"])
+def test_a_loosened_bet_is_caught(kind, monkeypatch):
+    sound = betting.Bets.log_payoffs
+
+    def loose(bets, *round):
+        return sound(dataclasses.replace(bets, limits=0.5 * bets.limits), *round)
+
+    monkeypatch.setattr(betting.Bets, "log_payoffs", loose)
+    assert worst_certifier(kind, "rayleigh") > allowed(TRIALS, ALPHA)
+
+
+def test_a_loosened_duel_is_caught(monkeypatch):
+    monkeypatch.setattr(
+        predict, "duel_log_wealth", lambda *votes: betting.duel_log_wealth(*votes) + 1.5
+    )
+    assert worst_predictor("rayleigh") > allowed(TRIALS, ALPHA)

@@ -1,0 +1,82 @@
+"""Small images and models whose behaviour under gamma can be worked out by hand."""
+
+import json
+import math
+
+import numpy as np
+import PIL.Image
+import torch
+from safetensors.torch import save_file
+from typer.testing import CliRunner
+
+from gammacert.cli.commands import app
+from gammacert.models.cifar_resnet import CifarResNet
+
+BRIGHTNESS_CODE = """
+import torch
+
+def model():
+    return lambda batch: torch.stack([0.5 - batch.mean((1, 2, 3)), batch.mean((1, 2, 3)) - 0.5], 1)
+"""
+
+
+def brightness(batch):
+    """Class 1 if the mean is above one half."""
+    excess = batch.mean((1, 2, 3)) - 0.5
+    return torch.stack([-excess, excess], 1)
+
+
+def flat(*levels, side=4):
+    return np.stack([np.full((side, side, 3), level, np.uint8) for level in levels])
+
+
+def flips_at(level):
+    """Where `brightness` changes its answer on a flat image, smoothed at unit median or not."""
+    return math.log(0.5) / math.log(level / 255)
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).integers(0, 256, shape, dtype=np.uint8)
+
+
+def save(path, pixels, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    PIL.Image.fromarray(pixels).save(path, **options)
+    return path
+
+
+def randomise(network, seed=0):
+    """Batch norm starts as the identity, which would hide a mistake in folding it."""
+    generator = torch.Generator().manual_seed(seed)
+    for name, tensor in network.state_dict().items():
+        if name.endswith(("running_mean", "running_var")):
+            tensor.add_(torch.rand(tensor.shape, generator=generator) / 4)
+    return network.eval()
+
+
+def checkpoint(path, architecture="cifar-resnet20", seed=0):
+    torch.manual_seed(seed)
+    network = randomise(CifarResNet(architecture, 3))
+    tensors = {k: v for k, v in network.state_dict().items() if "num_batches" not in k}
+    described = {"mean": [0.4, 0.5, 0.6], "std": [0.2, 0.25, 0.3], "classes": ["a", "b", "c"]}
+    metadata = {key: json.dumps(value) for key, value in described.items()}
+    save_file(tensors, path, {"architecture": architecture, **metadata})
+    return network
+
+
+def run(*words):
+    """The command, in this process. An exception would be a traceback for a user."""
+    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+
+
+def project(folder):
+    """A model file and a folder of four flat images, which it gets right."""
+    (folder / "model.py").write_text(BRIGHTNESS_CODE)
+    for name, level in (
+        ("0/black.png", 5),
+        ("0/dim.png", 110),
+        ("1/pale.png", 150),
+        ("1/white.png", 250),
+    ):
+        save(folder / "data" / name, flat(level)[0])
+    return f"{folder / 'model.py'}:model", folder / "data"
