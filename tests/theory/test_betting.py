@@ -30,7 +30,7 @@ def test_any_bet_on_a_true_claim_pays_at_most_one_on_average(seed, strata):
     bets = Bets(rng.uniform(0, 3, 1), rng.uniform(0.01, 1, (1, 12)), np.array([probability]))
     payoffs = [
         bets.log_payoffs(
-            Draws(np.zeros(1), densities[[part]], np.array([(part + 0.5) / 60])),
+            Draws(np.zeros(1), densities[[part]], np.array([part // 5]), np.full(12, 1 / 12)),
             kernel[None, [part]],
             hits[[part]],
         )

@@ -143,11 +143,13 @@ class Planner:
             return None
         draws = min(max(math.ceil(0.9 * total), 3), most, left, _LARGEST_ROUND)
         cells = np.flatnonzero(self.cells & playing & (likely > limits))
-        shares = 16 + len(cells) // 3
-        patches = np.searchsorted(masses.cumsum(), (np.arange(shares) + 0.5) / shares * total)
-        ratios = atlas.kernels[cells[:, None], patches] * (total / masses[patches])
-        bets = _kelly_bets(ratios, belief[patches] * (1 - _DOUBT), limits[cells])
-        return Plan(masses, draws, cells, *bets)
+        ratios = atlas.kernels[cells] * (total / np.maximum(masses, 1e-9 * total))
+        misses = 1 - belief * (1 - _DOUBT)
+        # The stakes hardly depend on detail, so a few typical patches stand for all.
+        count = 16 + len(cells) // 4
+        typical = np.searchsorted(masses.cumsum(), (np.arange(count) + 0.5) / count * total)
+        stakes = _kelly_stakes(ratios[:, typical], misses[typical], limits[cells])
+        return Plan(masses, draws, cells, stakes, _kelly_refunds(stakes, ratios, misses)[0])
 
     @property
     def seen(self) -> int:
@@ -174,25 +176,24 @@ class Planner:
         return order[: max(int(np.searchsorted(costs, 0.85 * left)), 1)]
 
 
-def _kelly_bets(ratios: Floats, chances: Floats, limits: Floats) -> tuple[Floats, Floats]:
-    """The stakes and refunds with the best expected log payoff, given the `chances` of a hit.
+def _kelly_refunds(stakes: Floats, ratios: Floats, misses: Floats) -> tuple[Floats, Floats]:
+    """The refunds with the best expected log payoff, and the root in the quadratic that they solve.
 
-    For a given stake, the best refund solves a quadratic. Three Newton steps on
-    (price - 1) / stake then find the stake at which the price is 1.
+    `ratios` holds k/q, and `misses` the map's chance of not seeing the class.
     """
-    misses = 1 - chances
+    gains = stakes[:, None] * ratios
+    rest = 1 - gains
+    root = np.sqrt(rest * rest + (4 * misses) * gains)
+    return np.maximum(rest + root, 1e-12) / 2, root
 
-    def best_refunds(stakes: Floats) -> tuple[Floats, Floats]:
-        gains = stakes[:, None] * ratios
-        root = np.sqrt((1 - gains) ** 2 + 4 * misses * gains)
-        return np.maximum(1 - gains + root, 1e-12) / 2, root
 
+def _kelly_stakes(ratios: Floats, misses: Floats, limits: Floats) -> Floats:
+    """The best stakes make the price 1. Three Newton steps on (price - 1) / stake find them."""
     stakes = 1 / limits
-    refunds, root = best_refunds(stakes)
     for _ in range(3):
-        excess = refunds.sum(axis=1) / len(chances) + stakes * limits - 1
-        slope = (ratios * (misses - refunds) / root).sum(axis=1) / len(chances) + limits
+        refunds, root = _kelly_refunds(stakes, ratios, misses)
+        excess = refunds.sum(axis=1) / len(misses) + stakes * limits - 1
+        slope = (ratios * (misses - refunds) / root).sum(axis=1) / len(misses) + limits
         step = excess * stakes / np.maximum(slope * stakes - excess, 1e-12)
         stakes = np.minimum(np.maximum(stakes - step, stakes / 4), 1 / limits)
-        refunds, root = best_refunds(stakes)
-    return stakes, refunds
+    return stakes

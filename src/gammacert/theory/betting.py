@@ -24,18 +24,22 @@ class Draws:
     points: Floats
     densities: Floats
     """q at each point."""
-    ranks: Floats
-    """q's mass below each point."""
+    patches: NDArray[np.int64]
+    """The patch that each point is in."""
+    shares: Floats
+    """q's mass in every patch."""
 
 
 def draw_stratified(edges: Floats, masses: Floats, count: int, rng: np.random.Generator) -> Draws:
-    """Draw from the q that spreads `masses`, in proportion, evenly between adjacent `edges`."""
+    """Draw from the q that spreads `masses`, in proportion, evenly over the patches between `edges`."""
     cumulative = np.concatenate([[0.0], np.cumsum(masses)])
     cumulative /= cumulative[-1]
     ranks = np.minimum((np.arange(count) + rng.random(count)) / count, 1 - 2.0**-53)
-    cells = np.searchsorted(cumulative, ranks, side="right") - 1
-    densities = (cumulative[cells + 1] - cumulative[cells]) / (edges[cells + 1] - edges[cells])
-    return Draws(edges[cells] + (ranks - cumulative[cells]) / densities, densities, ranks)
+    patches = np.searchsorted(cumulative, ranks, side="right") - 1
+    shares = cumulative[1:] - cumulative[:-1]
+    densities = shares[patches] / (edges[patches + 1] - edges[patches])
+    points = edges[patches] + (ranks - cumulative[patches]) / densities
+    return Draws(points, densities, patches, shares)
 
 
 @dataclass(frozen=True)
@@ -43,8 +47,8 @@ class Bets:
     """One row for each claim "class A has probability at most `limit` under the density k".
 
     A draw t pays (refund + stake * hit * k(t)/q(t)) / (mean refund + stake * limit), where hit
-    is 1 if A was seen. Refund columns belong to equal shares of q, from left to right. Any stakes
-    and refunds of 0 or more are valid, provided that they were fixed before the draws.
+    is 1 if A was seen. There is a refund for each of q's patches. Any stakes and refunds of 0 or
+    more are valid, provided that they were fixed before the draws.
     """
 
     stakes: Floats
@@ -57,9 +61,9 @@ class Bets:
 
     def log_payoffs(self, draws: Draws, kernels: Floats, hits: NDArray[np.bool_]) -> Floats:
         """The round's log payoff for each claim. `kernels` holds each claim's k at the draws."""
-        refunds = self.refunds[:, (draws.ranks * self.refunds.shape[1]).astype(int)]
+        refunds = self.refunds[:, draws.patches]
         paid = refunds + self.stakes[:, None] * kernels * (hits / draws.densities)
-        price = self.refunds.mean(axis=1) + self.stakes * self.limits
+        price = np.einsum("cp,p->c", self.refunds, draws.shares) + self.stakes * self.limits
         return np.log(paid).sum(axis=1) - len(hits) * (np.log(price) + _SAFETY)
 
 
