@@ -17,7 +17,7 @@ from scipy.special import ndtr
 from gammacert.methods.budgets import check_budget
 from gammacert.methods.inner_votes import FALSE_PASS, Voter
 from gammacert.methods.map import audit
-from gammacert.methods.map_planning import Atlas, Planner
+from gammacert.methods.map_planning import Atlas, NoisyPlanner
 from gammacert.methods.search import (
     Answer,
     Classes,
@@ -69,7 +69,9 @@ class DoubleSmoothing:
         def looks_left() -> int:
             return voter.left * looks // max(available - voter.left, looks)
 
-        planner = Planner(self._atlas, np.ones(len(self._atlas.shifts.centres), bool), widest=False)
+        planner = NoisyPlanner(
+            self._atlas, np.ones(len(self._atlas.shifts.centres), bool), widest=False
+        )
         planner.guess = guess
         points = planner.first_points(6)
         planner.see(points, (yield from look(points)))

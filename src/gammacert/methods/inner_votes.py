@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from gammacert.methods.search import Answer, Noise, Query
 from gammacert.theory.distributions import Distribution, Floats
 
-FALSE_PASS = 0.05
+FALSE_PASS = 0.1
 """The most that an inner test passes with, if the class's probability is not above its need."""
-_MOST_VOTES = 80
-_EDGE = 0.55
-_GIVE_UP = 3.0
+_MOST_VOTES = 150
+_EDGE = 0.5
+_GIVE_UP = 2.5
 
 
 @dataclass

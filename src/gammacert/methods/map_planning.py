@@ -117,9 +117,9 @@ class Planner:
         if left <= 0 or not owing.any():
             return None
         hits = self._classes == self.guess
-        belief = np.interp(atlas.centres, self._points, hits)
+        belief, hope = self._beliefs(hits)
         likely = np.einsum("sp,p->s", atlas.kernels, belief)
-        best = np.einsum("sp,p->s", atlas.kernels, np.ceil(belief))
+        best = np.einsum("sp,p->s", atlas.kernels, hope)
         hoped = np.maximum((likely + best) / 2, limits * (1 + 1e-9))
         # A draw that follows a cell's own kernel earns it about ln(probability / limit).
         needs = np.where(owing, (deficits + 0.5) / np.log(hoped / limits), 0)
@@ -130,8 +130,8 @@ class Planner:
             decisive = likely[atlas.shifts.left]
         else:
             # With less hope than this, a verdict is too rare to be worth the passes.
-            hope = min(left, max(0.6 * left, 30)) * np.log(np.maximum(best / limits, 1))
-            aimed = np.flatnonzero(owing & (deficits <= hope)[owing].all())
+            reach = min(left, max(0.6 * left, 30)) * np.log(np.maximum(best / limits, 1))
+            aimed = np.flatnonzero(owing & (deficits <= reach)[owing].all())
             most = left if hits.all() else max(int(0.8 * len(hits)), 8)
             decisive = likely[owing].min()
         self.shortfall = "budget" if decisive > 0.5 else "unstable"
@@ -155,6 +155,11 @@ class Planner:
     def seen(self) -> int:
         return len(self._points)
 
+    def _beliefs(self, hits: Mask) -> tuple[Floats, Floats]:
+        """For each patch, the chance of a hit: the likely one, and the most to hope for."""
+        belief = np.interp(self.atlas.centres, self._points, hits)
+        return belief, np.ceil(belief)
+
     def _shares(self) -> Floats:
         """Each class's probability without an attack, if the nearest point seen is right."""
         between = self.atlas.distribution.below((self._points[1:] + self._points[:-1]) / 2)
@@ -174,6 +179,18 @@ class Planner:
         wanted = self.atlas.kernels[order] * (needs / hoped)[order, None]
         costs = np.einsum("sp,p->s", np.maximum.accumulate(wanted, axis=0), belief)
         return order[: max(int(np.searchsorted(costs, 0.85 * left)), 1)]
+
+
+class NoisyPlanner(Planner):
+    """For looks that are themselves random, so that one miss says little about its neighbours."""
+
+    def _beliefs(self, hits: Mask) -> tuple[Floats, Floats]:
+        distances = (self.atlas.centres[:, None] - self._points) / (0.15 * self.atlas.unit)
+        weights = np.exp(-np.abs(distances))
+        # As if a fifth of a look had been made everywhere, with a hit 7 times in 10.
+        evidence = weights.sum(axis=1) + 0.2
+        belief = (np.einsum("pd,d->p", weights, hits) + 0.2 * 0.7) / evidence
+        return belief, np.minimum(belief + 2 * np.sqrt(belief * (1 - belief) / evidence), 1)
 
 
 def _kelly_refunds(stakes: Floats, ratios: Floats, misses: Floats) -> tuple[Floats, Floats]:

@@ -82,10 +82,11 @@ def execute(
 
     done = {record.id for record in records}
     todo = (_labelled(one, labelling) for one in inputs if one.id not in done)
+    watcher.start(manifest, len(records))
+    stack.callback(watcher.stop)
     if isinstance(task.method, Exhaustive) and not manifest["finished"]:
         remaining = dataset.size and dataset.size - len(records)
         watcher.expect(partial(forecast, task.method, bench, dataset), remaining)
-    watcher.start(manifest, len(records))
     began = time.perf_counter()
     try:
         for job in bench.drive(task.method, todo, options.seed, watcher.passes):
@@ -95,7 +96,6 @@ def execute(
             watcher.record(records[-1])
         manifest["finished"], manifest["data"]["inputs"] = True, len(records)
     finally:
-        watcher.stop()
         if len(records) > len(done):
             manifest["seconds"] += time.perf_counter() - began
         manifest["data"]["labels"] = sorted(labelling.how.union(manifest["data"]["labels"]))

@@ -31,7 +31,7 @@ class Draws:
 
 
 def draw_stratified(edges: Floats, masses: Floats, count: int, rng: np.random.Generator) -> Draws:
-    """Draw from the q that spreads `masses`, in proportion, evenly over the patches between `edges`."""
+    """Draw from the q that is constant on each patch between `edges`, with masses as `masses`."""
     cumulative = np.concatenate([[0.0], np.cumsum(masses)])
     cumulative /= cumulative[-1]
     ranks = np.minimum((np.arange(count) + rng.random(count)) / count, 1 - 2.0**-53)
