@@ -1,10 +1,14 @@
 """Small images and models whose behaviour under gamma can be worked out by hand."""
 
+import io
 import json
 import math
 
 import numpy as np
+import onnx
 import PIL.Image
+import pyarrow.parquet
+import pydicom
 import torch
 from safetensors.torch import save_file
 from typer.testing import CliRunner
@@ -80,3 +84,61 @@ def project(folder):
     ):
         save(folder / "data" / name, flat(level)[0])
     return f"{folder / 'model.py'}:model", folder / "data"
+
+
+def save_dicom(path, pixels, bits=12, colours="MONOCHROME2", **elements):
+    dataset = pydicom.Dataset()
+    dataset.file_meta = pydicom.dataset.FileMetaDataset()
+    dataset.SOPClassUID = pydicom.uid.SecondaryCaptureImageStorage
+    dataset.set_pixel_data(pixels, colours, bits)
+    for name, value in elements.items():
+        setattr(dataset, name, value)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    dataset.save_as(path, enforce_file_format=True)
+    return path
+
+
+def save_parquet(path, images, labels, names):
+    cells = []
+    for image in images:
+        file = io.BytesIO()
+        PIL.Image.fromarray(image).save(file, "PNG")
+        cells.append({"bytes": file.getvalue(), "path": None})
+    features = {"img": {"_type": "Image"}, "label": {"_type": "ClassLabel", "names": names}}
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    table = pyarrow.table({"img": cells, "label": labels}, metadata=metadata)
+    pyarrow.parquet.write_table(table, path, row_group_size=2)
+    return path
+
+
+def save_onnx(path, weights, shape):
+    """A linear classifier on the flattened input."""
+    helper, real = onnx.helper, onnx.TensorProto.FLOAT
+    graph = helper.make_graph(
+        [
+            helper.make_node("Flatten", ["x"], ["row"]),
+            helper.make_node("MatMul", ["row", "w"], ["y"]),
+        ],
+        "linear",
+        [helper.make_tensor_value_info("x", real, shape)],
+        [helper.make_tensor_value_info("y", real, [shape[0], weights.shape[1]])],
+        [onnx.numpy_helper.from_array(weights.astype(np.float32), "w")],
+    )
+    onnx.save(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), path
+    )
+    return path
+
+
+def save_transformer(folder, processor="ViTImageProcessor", names=("cat", "dog"), **steps):
+    import transformers
+
+    torch.manual_seed(0)
+    config = transformers.ResNetConfig(
+        embedding_size=8, hidden_sizes=[8], depths=[1], id2label=dict(enumerate(names))
+    )
+    transformers.ResNetForImageClassification(config).save_pretrained(folder)
+    steps = steps or {"size": {"height": 24, "width": 24}}
+    getattr(transformers, processor)(**steps).save_pretrained(folder)
+    return folder

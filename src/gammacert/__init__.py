@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from gammacert.api.bounds import bounds as bounds
     from gammacert.api.conversion import conversion_error as conversion_error
     from gammacert.api.demo import demo as demo
+    from gammacert.api.reporting import report as report
     from gammacert.api.results import Results as Results
     from gammacert.api.results import load_run as load_run
     from gammacert.api.smoothed import Smoothed as Smoothed
@@ -35,6 +36,7 @@ _HOMES = {
     "predict": "api.verbs",
     "prove": "api.verbs",
     "Record": "runs.records",
+    "report": "api.reporting",
     "Results": "api.results",
     "scan": "api.verbs",
     "Smoothed": "api.smoothed",

@@ -54,7 +54,9 @@ def test_the_resized_stage_transforms_what_the_resize_gave():
 
 def test_a_grey_model_keeps_all_sixteen_bits_through_its_resize():
     pixels = np.full((16, 16, 1), 1001, np.uint16)
-    found = prepared(Image(pixels, 65535), size=4, resampler="bilinear", channels=1)
+    found = prepared(
+        Image(pixels, 65535), size=4, resampler="bilinear", channels=1, eight_bit=False
+    )
     assert found[2] == pytest.approx(1001 / 65535, rel=1e-6)
 
 

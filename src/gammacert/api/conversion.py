@@ -66,6 +66,7 @@ def conversion_error(
     seed: int = 0,
     limit: int | None = None,
     bits: int | None = None,
+    window: tuple[float, float] | None = None,
     out: str | os.PathLike[str] | None = None,
     stage: Callable[[Image], Image] = lambda image: image,
 ) -> ConversionError:
@@ -86,7 +87,7 @@ def conversion_error(
     if rank is None:
         raise UsageError(f"This coverage needs from {least:,} to 10,000,000 samples.")
 
-    dataset = load_data(data, bits=bits, limit=limit)
+    dataset = load_data(data, None, limit, bits, window)
     errors = sample_errors(dataset, chosen, span, rule, law, samples, seed, stage)
     reach = "on a grid of factors" if isinstance(chosen, Rescale) else "for every factor"
     claim = (

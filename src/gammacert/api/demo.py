@@ -23,5 +23,5 @@ def demo(out: str | os.PathLike[str], **options: Any) -> Results:
     """The widest certificates of a pretrained ResNet-18 on photos that scikit-image ships."""
     folder = files(require("skimage", "demo")) / "data"
     photos = [Listed(name, str(folder / name)) for name in _PHOTOS]
-    dataset = from_files("scikit-image's photos", photos, None)
+    dataset = from_files("scikit-image's photos", photos)
     return certify("timm:resnet18.a1_in1k", dataset, passes=128, out=out, **options)

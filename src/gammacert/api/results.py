@@ -10,7 +10,7 @@ from gammacert.reports.page import notebook_view, run_page
 from gammacert.reports.pictures import read_pictures
 from gammacert.reports.summary import Run
 from gammacert.runs.records import Record
-from gammacert.runs.store import read_manifest, read_records, write_whole
+from gammacert.runs.store import read_manifest, read_records
 from gammacert.theory.intervals import Interval
 
 
@@ -36,10 +36,9 @@ class Results(Run):
             raise UsageError("This run has no range of its own. Give one: accuracy((0.5, 2)).")
         return self.holding(span) / max(self.total, 1)
 
-    def save_report(self, path: str | os.PathLike[str], *, pictures: bool = True) -> None:
-        """Write the HTML report. It has thumbnails if the run was stored with `out`."""
-        thumbnails = read_pictures(self.folder) if self.folder and pictures else {}
-        write_whole(Path(path), run_page(self, thumbnails).encode())
+    def html(self, pictures: bool = True) -> str:
+        """The report. It has thumbnails if the run was stored with `out`."""
+        return run_page(self, read_pictures(self.folder) if self.folder and pictures else {})
 
     def __repr__(self) -> str:
         return str(self)

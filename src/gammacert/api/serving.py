@@ -62,6 +62,8 @@ def plan_service(
     stored = {
         "stage": settings["stage"],
         "bits": settings["bits"],
+        "window": settings["window"],
+        "weights": manifest["arguments"].get("weights"),
         "preprocess": model["preprocess"],
         "threshold": model["threshold"],
         "classes": manifest["arguments"]["classes"],

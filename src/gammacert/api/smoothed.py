@@ -6,8 +6,7 @@ import threading
 from typing import Any
 
 from gammacert.api.serving import plan_service
-from gammacert.api.verbs import model_with
-from gammacert.data.loading import load_data
+from gammacert.api.verbs import data_with, model_with
 from gammacert.engine.devices import choose_device, evaluating
 from gammacert.errors import InputError
 from gammacert.runs.bench import Bench
@@ -50,7 +49,7 @@ class Smoothed:
 
     def __call__(self, images: Any) -> list[int | None]:
         """One entry for each image. Raises `InputError` for an image that cannot be judged."""
-        first, inputs = first_readable(load_data(images, bits=self._options.bits))
+        first, inputs = first_readable(data_with(images, self._options))
         seed = secrets.randbits(128) if self._seed is None else self._seed
         # A trial settles the channels for one kind of image, and must not decide for another.
         image = first.load() if first else None

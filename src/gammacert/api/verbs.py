@@ -1,9 +1,8 @@
 """The verbs. Each takes a model, data, its own settings, and the options that all share.
 
 A model is a name or path, a torch module, a function from batches to logits, or a `Model`. Data is
-a path, an array, a tensor, a PIL image, or a collection of these. The shared options are `labels`,
-`limit`, `bits`, `preprocess`, `classes`, `threshold`, `stage`, `seed`, `device`, `batch_size`,
-`out` and `progress`; docs/reference.md describes them.
+a path, an array, a tensor, a PIL image, or a collection of these. The shared options are the
+fields of `Options`, which docs/reference.md describes.
 """
 
 import os
@@ -24,6 +23,7 @@ from gammacert.api.tasks import (
     scan_task,
     smoothed_scan_task,
 )
+from gammacert.data.inputs import Dataset
 from gammacert.data.loading import load_data
 from gammacert.engine.variants import resized
 from gammacert.models.loading import load_model
@@ -32,6 +32,7 @@ from gammacert.reports.pictures import save_pictures
 from gammacert.reports.progress import ProgressBar
 from gammacert.runs.execution import Task, Watcher, execute
 from gammacert.runs.options import Options
+from gammacert.runs.store import write_whole
 from gammacert.theory.distributions import Distribution
 from gammacert.transforms.smoothing import Smoothing, parse_transform
 
@@ -76,7 +77,7 @@ def certify(
     def estimate_error(coverage: float) -> float:
         steps = model_with(model, shared).preprocess if shared.stage == "resized" else None
         return conversion_error(
-            load_data(data, shared.labels, shared.bits, shared.limit),
+            data_with(data, shared),
             range=range,
             coverage=coverage,
             distribution=distribution,
@@ -170,12 +171,20 @@ def predict(
 
 def model_with(model: Any, options: Options) -> Model:
     return load_model(
-        model, preprocess=options.preprocess, classes=options.classes, threshold=options.threshold
+        model,
+        weights=options.weights,
+        preprocess=options.preprocess,
+        classes=options.classes,
+        threshold=options.threshold,
     )
 
 
+def data_with(data: Any, options: Options) -> Dataset:
+    return load_data(data, options.labels, options.limit, options.bits, options.window)
+
+
 def _run(task: Task, model: Any, data: Any, options: Options, progress: bool) -> Results:
-    dataset = load_data(data, options.labels, options.bits, options.limit)
+    dataset = data_with(data, options)
     watcher = ProgressBar() if progress else Watcher()
     folder = None if options.out is None else Path(options.out)
 
@@ -186,5 +195,5 @@ def _run(task: Task, model: Any, data: Any, options: Options, progress: bool) ->
         results = Results(manifest, records, folder)
         if folder is not None:
             save_pictures(folder, results, dataset, task.transform)
-            results.save_report(folder / "report.html")
+            write_whole(folder / "report.html", results.html().encode())
     return results

@@ -17,13 +17,14 @@ def option(text: str, *names: str, panel: str | None = None, metavar: str | None
 Model = Annotated[
     str,
     typer.Argument(
-        metavar="MODEL", help="timm:NAME, a .safetensors checkpoint, FILE.py:NAME or MODULE:NAME."
+        metavar="MODEL",
+        help="timm:NAME, hf:NAME, an .onnx or .safetensors file, FILE.py:NAME or MODULE:NAME.",
     ),
 ]
 Data = Annotated[
     str,
     typer.Argument(
-        metavar="DATA", help="An image, a folder, a CSV of paths and labels, or an .npz."
+        metavar="DATA", help="An image, a folder, a CSV of paths and labels, an .npz or Parquet."
     ),
 ]
 Range = Annotated[
@@ -58,10 +59,17 @@ Require = Annotated[
 ]
 Limit = Annotated[int | None, option("Take only the first N inputs.", panel=_DATA, metavar="N")]
 Bits = Annotated[int | None, option("How many bits of 16-bit data are in use (16).", panel=_DATA)]
+Window = Annotated[
+    tuple[float, float] | None,
+    option("For DICOM: transform inside this window.", panel=_DATA, metavar="CENTRE WIDTH"),
+]
 Seed = Annotated[int | None, option("With each input's id, fixes its draws (0).", panel=_RUN)]
 Json = Annotated[bool, option("Print the summary as JSON.", "--json", panel=_RUN)]
 
 RUN_OPTIONS = {
+    "weights": Annotated[
+        Path | None, option("Your own weights for timm:NAME.", panel=_MODEL, metavar="FILE")
+    ],
     "preprocess": Annotated[
         Path | None, option("Resizing and normalisation.", panel=_MODEL, metavar="FILE.toml")
     ],
@@ -81,6 +89,7 @@ RUN_OPTIONS = {
     ],
     "limit": Limit,
     "bits": Bits,
+    "window": Window,
     "out": Annotated[
         Path | None,
         option(

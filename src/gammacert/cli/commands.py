@@ -24,6 +24,7 @@ from gammacert.cli.arguments import (
     Rounding,
     Seed,
     Transform,
+    Window,
     option,
 )
 from gammacert.cli.display import explained, finish, say
@@ -169,6 +170,22 @@ def predict(
 
 
 @app.command()
+def report(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Folders that --out wrote.")],
+    out: Annotated[
+        Path,
+        option(
+            "A folder for everything (gammacert-report), or one .html, .csv, .svg or .png file."
+        ),
+    ] = Path("gammacert-report"),
+    no_pictures: Annotated[bool, option("Leave the thumbnails out.", "--no-pictures")] = False,
+) -> None:
+    """Export a run, or overlay several and list the inputs that got worse since the first."""
+    with explained():
+        say(gammacert.report(*runs, out=out, pictures=not no_pictures))
+
+
+@app.command()
 def bounds(
     pa: Annotated[float, option("A lower bound on the top class's probability.")],
     pb: Annotated[float | None, option("An upper bound for each other class (1 - pA).")] = None,
@@ -199,6 +216,7 @@ def conversion_error(
     rounding: Rounding = None,
     limit: Limit = None,
     bits: Bits = None,
+    window: Window = None,
     seed: Seed = None,
     out: Annotated[
         Path | None, option("Save the plot and the figures here.", metavar="DIR")

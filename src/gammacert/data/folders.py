@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from gammacert.data.files import DECODERS, Listed
+from gammacert.data.files import SUFFIXES, Listed, is_image
 from gammacert.data.label_table import read_label_table
 from gammacert.errors import UsageError
 
@@ -18,7 +18,7 @@ def list_folder(folder: Path) -> list[Listed]:
     if not names:
         raise UsageError(
             f"{folder} holds no images. Give a folder with files ending in "
-            f"{', '.join(sorted(DECODERS))}."
+            f"{', '.join(sorted(SUFFIXES))}."
         )
     for table in folder.glob("[Ll][Aa][Bb][Ee][Ll][Ss].[Cc][Ss][Vv]"):
         files = read_label_table(table)
@@ -50,7 +50,5 @@ def _images(folder: str, prefix: str, parents: frozenset[str]) -> Iterator[str]:
             continue
         if entry.is_dir():
             yield from _images(entry.path, f"{prefix}{entry.name}/", parents | {real})
-        elif (
-            suffix := os.path.splitext(entry.name)[1].lower()
-        ) in DECODERS or suffix in _UNDECODED:
+        elif is_image(entry.path) or os.path.splitext(entry.name)[1].lower() in _UNDECODED:
             yield prefix + entry.name

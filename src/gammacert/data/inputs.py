@@ -79,6 +79,8 @@ class Dataset:
     """The distinct labels, as far as they are known without reading the inputs."""
     classes: tuple[str, ...] | None = None
     """The data's own names for its integer labels."""
+    dicom: bool = False
+    """Whether any input is DICOM, for which a claim must say where the transformation acts."""
     repeatable: bool = True
     """False for a stream that can be read only once."""
 

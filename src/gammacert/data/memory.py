@@ -10,6 +10,7 @@ import PIL.Image
 import torch
 
 from gammacert.data.arrays import array_input, as_label, as_labels, check_all, digest_array
+from gammacert.data.dicom import Window, is_dicom
 from gammacert.data.files import digest_file, read_file
 from gammacert.data.inputs import Dataset, Input, Label
 from gammacert.data.pictures import from_pil
@@ -19,7 +20,9 @@ IMAGE_KEYS = ("image", "img")
 LABEL_KEYS = ("label", "labels")
 
 
-def from_memory(data: Any, labels: Any, bits: int | None, limit: int | None) -> Dataset:
+def from_memory(
+    data: Any, labels: Any, limit: int | None, bits: int | None, window: Window | None
+) -> Dataset:
     """`data` is one image, a batch, or a collection of images, batches or (image, label) pairs."""
     name = f"{type(data).__name__} in memory"
     is_array = isinstance(data, np.ndarray | torch.Tensor)
@@ -40,7 +43,7 @@ def from_memory(data: Any, labels: Any, bits: int | None, limit: int | None) -> 
         for row, (image, label) in enumerate(pair for item in items for pair in _pairs(item)):
             if given is not None and row >= len(given):
                 raise UsageError(f"There are more inputs than the {len(given)} labels.")
-            yield _input(row, image, label if given is None else given[row], bits)
+            yield _input(row, image, label if given is None else given[row], bits, window)
 
     features = getattr(data, "features", None) or {}
     names = [getattr(features.get(key), "names", None) for key in LABEL_KEYS]
@@ -51,6 +54,7 @@ def from_memory(data: Any, labels: Any, bits: int | None, limit: int | None) -> 
         size,
         frozenset(given or ()),
         None if classes is None or given is not None else tuple(map(str, classes)),
+        dicom=isinstance(data, list | tuple) and any(map(_names_dicom, data)),
         repeatable=not isinstance(data, Iterator),
     ).first(limit)
     if is_array:
@@ -75,6 +79,11 @@ def _split(item: Any) -> tuple[Any, Any]:
     return item, None
 
 
+def _names_dicom(item: Any) -> bool:
+    image = _split(item)[0]
+    return isinstance(image, str | os.PathLike) and is_dicom(os.fspath(image))
+
+
 def _holds_batch(item: Any) -> bool:
     return getattr(_split(item)[0], "ndim", 0) == 4
 
@@ -89,10 +98,14 @@ def _pairs(item: Any) -> Iterator[tuple[Any, Label | None]]:
         yield from zip(image, as_labels(label, len(image)), strict=True)
 
 
-def _input(row: int, image: Any, label: Label | None, bits: int | None) -> Input:
+def _input(
+    row: int, image: Any, label: Label | None, bits: int | None, window: Window | None
+) -> Input:
     if isinstance(image, str | os.PathLike):
         path = os.fspath(image)
-        return Input(str(row), label, partial(read_file, path, bits), partial(digest_file, path))
+        return Input(
+            str(row), label, partial(read_file, path, bits, window), partial(digest_file, path)
+        )
     if isinstance(image, PIL.Image.Image):
         try:
             decoded = from_pil(image, bits)

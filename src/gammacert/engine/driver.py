@@ -103,7 +103,8 @@ class Driver:
         """How many copies of this size make a batch."""
         kind = self._network.device.type
         rows = max(_BATCH_VALUES[kind] // values, _LEAST_ROWS[kind])
-        return self._batch_size or max(1, min(rows, _MOST_BATCH_VALUES // values))
+        rows, multiple = min(rows, _MOST_BATCH_VALUES // values), self._network.model.fixed_batch
+        return self._batch_size or max(rows // multiple, 1) * multiple
 
     def _take(
         self, job: Job, room: float, pieces: dict[torch.Size, list[tuple[Job, torch.Tensor]]]
@@ -116,6 +117,11 @@ class Driver:
             piece = job.variants.prepared(job.query, job.sent, stop)
         except InputError as error:
             self._finish(job, Verdict("error", reason=str(error)))
+            return 0
+        except (MemoryError, RuntimeError) as error:
+            if stop - job.sent == 1 or not _is_out_of_memory(error):
+                raise
+            self._batch_size = (stop - job.sent) // 2
             return 0
         job.sent, job.values = stop, max(piece[0].numel(), job.variants.values_per_copy)
         if stop == len(job.query.factors):

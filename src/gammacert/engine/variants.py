@@ -1,6 +1,7 @@
 """One input's transformed copies, made by table look-up and prepared for the network."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
 
@@ -29,6 +30,7 @@ class Variants:
     def __init__(self, image: Image, model: Model, transform: Gamma, device: torch.device) -> None:
         self._model, self._transform, self._device = model, transform, device
         self._steps, self._full_scale = model.preprocess, image.full_scale
+        _check_depth(image, self._steps)
         levels, counts, self._index = distinct_levels(image)
         self._values: Floats = levels.astype(float) / image.full_scale
         histogram = Histogram(levels, counts, image.full_scale) if image.integer else None
@@ -55,7 +57,8 @@ class Variants:
                 )
             return batch
         try:
-            return torch.stack([torch.as_tensor(self._model.prepare(one)) for one in batch])
+            copies = [torch.as_tensor(self._model.prepare(one)) for one in batch]
+            return torch.stack(copies).to(self._device)
         except Exception as error:
             raise InputError(f"The model's `prepare` failed ({describe(error)}).") from error
 
@@ -70,9 +73,15 @@ class Variants:
         if self._steps.eight_bit:
             tables = np.rint(tables * 255)
         if self._steps.resize is not None:
-            return self._on_device(_resize(self._pictures(table), self._steps) for table in tables)
+            # Pillow works on one core, but lets other threads run meanwhile.
+            with ThreadPoolExecutor(min(torch.get_num_threads(), 8)) as pool:
+                each = pool.map if self._index.size > _PART // 4 else map
+                return self._on_device(each(self._resized_copy, tables))
         rows = torch.from_numpy(tables.astype(np.float32)).to(self._device)
         return rows.index_select(1, self._flat_index).view(len(rows), *self._index.shape)
+
+    def _resized_copy(self, table: Floats) -> NDArray[Any]:
+        return _resize(self._pictures(table), self._steps)
 
     def _noisy(self, tables: Floats, noise: Noise) -> torch.Tensor:
         def copy(table: NDArray[np.float32]) -> NDArray[Any]:
@@ -121,6 +130,14 @@ class Variants:
         return torch.from_numpy(self._index.astype(np.int32).reshape(-1)).to(self._device)
 
 
+def _check_depth(image: Image, steps: Preprocess) -> None:
+    if steps.assumes_eight_bit and image.full_scale > 255:
+        raise InputError(
+            "This image has more than 8 bits. In the --preprocess file, say eight_bit = false if "
+            "your pipeline resizes at full depth, or eight_bit = true if it rounds first."
+        )
+
+
 def distinct_levels(image: Image) -> tuple[NDArray[Any], NDArray[np.int64], NDArray[Any]]:
     """The sorted levels that occur, how often they do, and each pixel's place among them."""
     if not image.integer:
@@ -157,6 +174,7 @@ def resized(image: Image, steps: Preprocess) -> Image:
     pixels = image.pixels
     if steps.resize is None:
         return image
+    _check_depth(image, steps)
     if not steps.eight_bit:
         pixels = (pixels / np.float32(image.full_scale)).astype(np.float32, copy=False)
         # Some resamplers overshoot, and gamma is not defined below 0.

@@ -30,6 +30,8 @@ class Model:
     """Further names that each class answers to in labels."""
     source: str = ""
     """A digest of the code or file behind `forward`, for what its tensors do not show."""
+    fixed_batch: int = 1
+    """Batches are best a multiple of this."""
     loaded: bool = False
     """Whether gammacert built it, and so may choose its device."""
 

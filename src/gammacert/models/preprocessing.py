@@ -40,6 +40,8 @@ class Preprocess:
     std: tuple[float, ...] = (1.0,)
     channel_order: str = "rgb"
     layout: str = "nchw"
+    assumes_eight_bit: bool = False
+    """Nobody said `eight_bit`, so a deeper input is refused and not rounded."""
 
     def __str__(self) -> str:
         steps = {
@@ -141,9 +143,10 @@ def overridden(base: Preprocess, settings: dict[str, Any]) -> Preprocess:
             (crop * 2)[:2] or None,
             settings.get("resampler", ""),
         )
-        changes.setdefault(
-            "eight_bit", base.eight_bit or changes.get("channels", base.channels) != 1
-        )
+        if not base.eight_bit:
+            changes = {"eight_bit": True, "assumes_eight_bit": True} | changes
+    if "eight_bit" in settings:
+        changes["assumes_eight_bit"] = False
     return dataclasses.replace(base, **changes)
 
 

@@ -1,24 +1,45 @@
 """`timm:NAME`, with the preprocessing that timm itself gives it."""
 
 import dataclasses
+from pathlib import Path
 from typing import Any
 
 from gammacert.errors import UsageError, describe
 from gammacert.extras import require
 from gammacert.models.model import Model
 from gammacert.models.preprocessing import Preprocess, Resize
+from gammacert.models.weights import fill, read_weights
 
 
-def load_timm(name: str) -> Model:
+def load_timm(name: str, weights: Path | None) -> Model:
     timm = require("timm", "timm")
+    network = _create(timm, name, pretrained=weights is None)
+    if weights is None:
+        return _with_names(timm, Model(network, preprocess=_preprocess(timm, network), source=name))
+
+    tensors, config, sizes = read_weights(weights), network.pretrained_cfg, {}
+    # A fine-tuned model has its own number of classes, and perhaps of channels.
+    for argument, key, axis in (("num_classes", "classifier", 0), ("in_chans", "first_conv", 1)):
+        layer = config.get(key)
+        weight = tensors.get(f"{layer[0] if isinstance(layer, tuple | list) else layer}.weight")
+        if weight is not None:
+            sizes[argument] = weight.shape[axis]
+    network = fill(_create(timm, name, pretrained=False, **sizes), tensors, weights)
+    steps = _preprocess(timm, network)
+    if sizes.get("in_chans") == 1:
+        # The configuration is for colour, and says nothing about how grey was normalised.
+        steps = dataclasses.replace(steps, channels=1, assumes_eight_bit=True)
+    return Model(network, preprocess=steps, source=name)
+
+
+def _create(timm: Any, name: str, **arguments: Any) -> Any:
     try:
-        network = timm.create_model(name, pretrained=True)
+        return timm.create_model(name, **arguments)
     except Exception as error:  # The hub's client has errors of its own.
         raise UsageError(
             f"timm cannot load {name} ({describe(error)}). Check the name against "
             "timm.list_pretrained(), and that huggingface.co can be reached."
         ) from error
-    return _with_names(timm, Model(network, preprocess=_preprocess(timm, network), source=name))
 
 
 def _preprocess(timm: Any, network: Any) -> Preprocess:
@@ -26,6 +47,8 @@ def _preprocess(timm: Any, network: Any) -> Preprocess:
     pipeline = timm.data.create_transform(**config)
     # The last two steps make a tensor and normalise it, which is done for whole batches.
     pipeline.transforms = pipeline.transforms[:-2]
+    if config["crop_mode"] == "border":
+        pipeline.transforms.insert(0, lambda picture: picture.convert("RGB"))
     channels, height, width = config["input_size"]
     text = (
         f"{config['interpolation']} resize and {config['crop_mode']} crop of "

@@ -7,6 +7,7 @@ from typing import Any
 import jinja2
 
 from gammacert.reports import pictures
+from gammacert.reports.comparison import Comparison
 from gammacert.reports.curves import plot_accuracy, render
 from gammacert.reports.summary import Run
 from gammacert.reports.text import percent, printable
@@ -69,6 +70,12 @@ def run_page(run: Run, thumbnails: pictures.Pictures) -> str:
         fragile=pictures.fragile(run),
         refuted=pictures.refuted(run),
         pictures=thumbnails,
+    )
+
+
+def comparison_page(runs: dict[str, Run], comparisons: dict[str, Comparison]) -> str:
+    return _template("comparison.html").render(
+        runs=runs, comparisons=comparisons, curve=_curve(runs)
     )
 
 

@@ -26,10 +26,6 @@ Pictures = dict[str, dict[str, Any]]
 
 def fragile(run: Run) -> list[Record]:
     """The inputs that are right, but hold on the narrowest intervals."""
-
-    def width(record: Record) -> float:
-        return math.log(record.upper / record.lower) if record.lower and record.upper else -1
-
     short = (
         record
         for record in run.records
@@ -37,7 +33,9 @@ def fragile(run: Run) -> list[Record]:
         and not record.counterexample
         and not (run.range and record.holds_on(run.range))
     )
-    return heapq.nsmallest(_SHOWN, short, key=width) if run.measure else []
+    return (
+        heapq.nsmallest(_SHOWN, short, key=lambda record: record.log_width) if run.measure else []
+    )
 
 
 def refuted(run: Run) -> list[Record]:

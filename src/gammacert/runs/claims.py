@@ -6,8 +6,18 @@ from gammacert.methods.fixed_error import ALPHA_E
 from gammacert.theory.intervals import Interval
 
 
-def claim(command: str, settings: dict[str, Any], derived: dict[str, Any], model: str) -> str:
+def claim(
+    command: str, settings: dict[str, Any], derived: dict[str, Any], model: str, dicom: bool
+) -> str:
     place = "the file's own values" if settings["stage"] == "original" else "the resized image"
+    if dicom:
+        window = settings["window"]
+        windowed = (
+            "after the file's window where signed"
+            if window is None
+            else f"after the window {window}"
+        )
+        place += f" (for DICOM, the stored pixel values, {windowed}, with MONOCHROME1 inverted)"
     attack = _attack(settings, place)
     noise = f", over Gaussian noise of {settings['noise']:g}" if settings.get("noise") else ""
     smoothed = (

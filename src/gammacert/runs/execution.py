@@ -125,10 +125,11 @@ def _manifest(task: Task, bench: Bench, dataset: Dataset, labelling: Labelling) 
     # Without a resize the two stages are one, and the stronger claim holds.
     stage = options.stage if bench.model.preprocess.resize is not None else "original"
     settings = {**task.settings, "stage": stage, "bits": options.bits, "seed": options.seed}
-    paths = {"preprocess": options.preprocess}
+    settings["window"] = None if options.window is None else list(options.window)
+    paths = {"weights": options.weights, "preprocess": options.preprocess}
     libraries = ("gammacert", "torch", "numpy", "scipy", "pillow")
     return {
-        "claim": claim(task.command, settings, task.derived, bench.model.name),
+        "claim": claim(task.command, settings, task.derived, bench.model.name, dataset.dicom),
         "format": FORMAT,
         "command": task.command,
         "settings": settings,

@@ -17,6 +17,8 @@ class Options:
     labels: Any = None
     limit: int | None = None
     bits: int | None = None
+    window: tuple[float, float] | None = None
+    weights: Path | None = None
     preprocess: Path | dict[str, Any] | None = None
     classes: Sequence[str] | None = None
     threshold: float | None = None

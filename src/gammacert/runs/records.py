@@ -1,6 +1,7 @@
 """What a run says about one input."""
 
 import json
+import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -32,6 +33,11 @@ class Record:
         if self.lower is None or self.upper is None:
             return None
         return Interval(self.lower, self.upper)
+
+    @property
+    def log_width(self) -> float:
+        """ln(upper / lower), or -1 without an interval."""
+        return math.log(self.upper) - math.log(self.lower) if self.lower and self.upper else -1
 
     @property
     def right(self) -> bool:

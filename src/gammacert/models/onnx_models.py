@@ -1,0 +1,93 @@
+"""An .onnx file, run by ONNX Runtime. Its input's shape gives the layout and the size."""
+
+import glob
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from gammacert.errors import UsageError, describe
+from gammacert.extras import require
+from gammacert.models.model import Model
+from gammacert.models.preprocessing import Preprocess
+
+_TYPES = {"float": np.float32, "float16": np.float16, "double": np.float64, "uint8": np.uint8}
+_CUDA = "CUDAExecutionProvider"
+
+
+class _Network:
+    def __init__(self, path: Path) -> None:
+        self._path, self.runtime = path, require("onnxruntime", "onnx")
+        self._sessions: dict[torch.device, Any] = {}
+        session = self._session(torch.device("cpu"))
+        inputs, outputs = session.get_inputs(), [one.name for one in session.get_outputs()]
+        kind = inputs[0].type.removeprefix("tensor(").removesuffix(")") if inputs else None
+        if len(inputs) != 1 or len(inputs[0].shape) != 4 or kind not in _TYPES:
+            found = "; ".join(f"{one.name}, a {one.type} of shape {one.shape}" for one in inputs)
+            raise UsageError(f"{path} takes {found}. Export it with one batch of images as input.")
+        if len(outputs) > 1 and "logits" not in outputs:
+            raise UsageError(f"{path} returns {', '.join(outputs)}. Name the right one `logits`.")
+        self._input, self._output = inputs[0].name, outputs[0] if len(outputs) == 1 else "logits"
+        self.kind = _TYPES[kind]
+        self.shape = [
+            side if isinstance(side, int) and side > 0 else None for side in inputs[0].shape
+        ]
+
+    def _session(self, device: torch.device) -> Any:
+        if device not in self._sessions:
+            self.runtime.disable_telemetry_events()
+            options = self.runtime.SessionOptions()
+            options.log_severity_level = 4
+            options.intra_op_num_threads = torch.get_num_threads()
+            # Between batches its threads would spin on the cores that prepare the next one.
+            options.add_session_config_entry("session.force_spinning_stop", "1")
+            gpu = (_CUDA, {"device_id": device.index or 0, "use_tf32": 0})
+            providers = [gpu if device.type == "cuda" else "CPUExecutionProvider"]
+            try:
+                session = self.runtime.InferenceSession(self._path, options, providers=providers)
+            except Exception as error:  # Its errors derive from nothing more specific.
+                raise UsageError(f"{self._path} cannot be loaded ({describe(error)}).") from error
+            # It falls back to the CPU without a word.
+            if device.type == "cuda" and _CUDA not in session.get_providers():
+                raise UsageError("Install onnxruntime-gpu to use the GPU, or use --device cpu.")
+            self._sessions[device] = session
+        return self._sessions[device]
+
+    def __call__(self, batch: torch.Tensor) -> np.ndarray[Any, Any]:
+        values = (batch.round() if self.kind is np.uint8 else batch).cpu().numpy().astype(self.kind)
+        rows, outputs = self.shape[0] or len(values), []
+        for start in range(0, len(values), rows):
+            part = values[start : start + rows]
+            # A fixed batch is filled up with repeats, whose outputs are dropped.
+            full = part if len(part) == rows else np.resize(part, (rows, *part.shape[1:]))
+            output = self._session(batch.device).run([self._output], {self._input: full})[0]
+            outputs.append(
+                output.reshape(rows, -1)[: len(part)] if rows == 1 else output[: len(part)]
+            )
+        return np.concatenate(outputs)
+
+
+def load_onnx(path: Path) -> Model:
+    network = _Network(path)
+    rows, *sides = network.shape
+    last = sides[2] in (1, 3) and sides[0] not in (1, 3)
+    channels, height, width = (sides[2], *sides[:2]) if last else sides
+    integers = network.kind is np.uint8
+    steps = Preprocess(
+        eight_bit=integers,
+        size=(height, width) if height and width else None,
+        channels=channels if channels in (1, 3) else None,
+        scale=255.0 if integers else 1.0,
+        layout="nhwc" if last else "nchw",
+    )
+    digest = hashlib.sha256()
+    # Exporters put large weights beside the file, as NAME.onnx.data or NAME.onnx_data.
+    for part in [path, *sorted(path.parent.glob(f"{glob.escape(path.name)}[._]data"))]:
+        with part.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    on_gpu = _CUDA in network.runtime.get_available_providers()
+    return Model(
+        network, preprocess=steps, source=digest.hexdigest(), fixed_batch=rows or 1, loaded=on_gpu
+    )

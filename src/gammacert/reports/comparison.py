@@ -1,0 +1,46 @@
+"""Which inputs got worse from one run to another."""
+
+from dataclasses import dataclass
+
+from gammacert.reports.summary import Run
+from gammacert.runs.records import Record
+from gammacert.theory.intervals import Interval
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Inputs are matched by id, and judged on the range that both runs cover."""
+
+    before: Run
+    after: Run
+
+    @property
+    def range(self) -> Interval | None:
+        first, second = self.before.range, self.after.range
+        if not (self.before.measure and self.after.measure):
+            return None
+        return first.cut_to(second) if first and second else first or second
+
+    @property
+    def same_data(self) -> bool:
+        first, second = (run.manifest["data"]["fingerprint"] for run in (self.before, self.after))
+        return first is not None and first == second
+
+    def pairs(self) -> list[tuple[Record, Record]]:
+        earlier = {record.id: record for record in self.before.records}
+        return [(earlier[now.id], now) for now in self.after.records if now.id in earlier]
+
+    def worse(self) -> list[tuple[Record, Record]]:
+        return [(old, new) for old, new in self.pairs() if self._is_worse(old, new)]
+
+    def _is_worse(self, old: Record, new: Record) -> bool:
+        if (span := self.range) is not None:
+            return old.holds_on(span) and not new.holds_on(span)
+        if not (self.before.measure and self.after.measure):
+            return old.right and not new.right
+        # Widths vary a little with the draws.
+        return _width(new) < 0.75 * _width(old) and _width(old) >= 0
+
+
+def _width(record: Record) -> float:
+    return record.log_width if record.right else -1
