@@ -89,9 +89,7 @@ def settle(method, model, seed=0, facts=None):
             classes = np.asarray(model(query))
             assert len(classes) == len(query.factors) > 0
             passes += len(classes)
-            query = search.send(
-                Answer(classes, np.ones(len(classes)), np.zeros(len(classes), bool))
-            )
+            query = search.send(Answer(classes, np.ones(len(classes)), np.zeros(len(classes))))
     except StopIteration as done:
         return done.value, passes
 

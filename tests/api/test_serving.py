@@ -66,3 +66,31 @@ def test_other_weights_are_not_served_under_an_old_certificate(tmp_path):
     checkpoint(path, seed=1)
     with pytest.raises(UsageError, match="not the model"):
         gammacert.predict(path, images, from_run=tmp_path / "run")
+
+
+def test_a_change_to_any_logit_or_hidden_weight_is_noticed(tmp_path):
+    layer, bias = torch.nn.Linear(48, 40), np.zeros(40, np.float32)
+
+    def model(batch):
+        return layer(batch.flatten(1)) + torch.tensor(bias)
+
+    gammacert.certify(model, flat(200), out=tmp_path)
+    gammacert.predict(model, flat(200), from_run=tmp_path)
+    for values, step in ((bias, 0.1), (layer.bias.data, 1e-6)):
+        before = float(values[37])
+        values[37] += step
+        with pytest.raises(UsageError, match="not the model"):
+            gammacert.predict(model, flat(200), from_run=tmp_path)
+        values[37] = before
+
+
+def test_a_resized_image_is_served_without_being_resized_or_rounded_again():
+    options = {"stage": "resized", "preprocess": {"size": 2, "resampler": "box"}}
+
+    def model(batch):
+        return brightness(batch * 60)
+
+    options["distribution"] = "rayleigh:median=0.5"
+    assert gammacert.certify(model, flat(4), range=(1, 1.6), **options)[0].prediction == 1
+    attacked = (flat(4, side=2) / 255) ** 1.6
+    assert gammacert.Smoothed(model, seed=0, **options)(attacked, resized=True) == [1]

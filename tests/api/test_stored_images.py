@@ -156,3 +156,25 @@ def test_rescaling_a_flat_image_has_no_error_and_noise_has_much():
     assert gammacert.conversion_error(noise(1, 8, 8, 3), **options).bound > 1
     with pytest.raises(UsageError, match="needs from"):
         gammacert.conversion_error(flat(77), range=(0.5, 2), samples=10)
+
+
+def test_batching_that_moves_the_weakest_margin_voids_the_proof():
+    def model(batch):
+        weakest = (batch[:, :1, 0, 0] * 255).round() == 134
+        return brightness(batch) / (1 + weakest * (len(batch) > 1))
+
+    record = gammacert.prove(model, flat(150), range=(0.9, 1.214))[0]
+    assert (record.status, record.interval) == ("error", None)
+
+
+def test_a_grey_picture_is_smoothed_alike_however_it_is_stored():
+    grey = PIL.Image.fromarray(noise(4, 4) // 3)
+    options = {"method": "double-smoothing", "noise": 0.25, "range": (0.8, 1.25)}
+
+    def model(batch):
+        return brightness((batch[:, :1] - batch[:, 1:2]).abs() * 3)
+
+    stored_grey, stored_rgb = (
+        gammacert.certify(model, form, **options) for form in (grey, grey.convert("RGB"))
+    )
+    assert stored_grey.records == stored_rgb.records and stored_grey[0].prediction == 1

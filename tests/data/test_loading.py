@@ -93,6 +93,11 @@ def test_labels_are_never_guessed(classes, message, folder):
         gammacert.scan(brightness, folder, classes=classes)
 
 
+def test_an_input_without_a_label_never_counts_as_right_among_labelled_ones():
+    results = gammacert.scan(brightness, [(flat(5)[0], 1), flat(5)[0]], range=(1, 1))
+    assert results.accuracy() == 0 and "Only some" in results[1].reason
+
+
 def test_an_unknown_label_in_a_stream_is_an_error_record():
     results = gammacert.scan(brightness, zip(flat(5, 5), [0, 2], strict=True))
     assert [record.status for record in results] == ["observed", "error"]
@@ -157,6 +162,7 @@ def test_bad_data_is_refused_with_its_cause(tmp_path):
         (tmp_path / "cut.npz", "cannot be read"),
         (IMAGES.astype(float), "Divide them"),
         (IMAGES.astype(np.int64), "no known full scale"),
+        ((IMAGES / 255).astype(np.float16), "float32"),
         (IMAGES * np.nan, "NaN"),
         (TensorDataset(TENSORS / 128 - 1), "normalise inside the model"),
         (noise(2, 8, 8, 4), "1 or 3 channels"),

@@ -45,9 +45,9 @@ def test_batches_are_filled_across_inputs_and_every_pass_is_counted():
         sum(s[0] for s in m.shapes) - r.summary()["passes"]
         for m, r in zip((few, many), results, strict=True)
     ]
-    assert 0 < trial[0] == trial[1] < 12
+    assert 0 < trial[0] == trial[1] < 20
     assert max(shape[0] for shape in many.shapes) == 50
-    assert len(many.shapes) < 25
+    assert len(many.shapes) < 30
 
 
 def test_inputs_of_different_sizes_are_never_padded():

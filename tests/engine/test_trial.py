@@ -41,10 +41,11 @@ def test_a_module_that_needs_contiguous_memory_gets_it():
         (brightness, {"threshold": 0}, "Leave out --threshold"),
         (lambda batch: (brightness(batch), batch), {}, "returns a tuple"),
         (lambda batch: batch, {}, "one row of logits"),
-        (nn.Conv2d(5, 2, 1), {}, r"shape \(2, 3, 4, 4\).*5 channels"),
+        (nn.Conv2d(5, 2, 1), {}, r"shape \(5, 3, 4, 4\).*5 channels"),
         (brightness, {"classes": ["a", "b", "c"]}, "has 3 class names"),
         (small_network(track_running_stats=False), {}, "not independent"),
         (lambda batch: brightness(batch - batch.mean() + 0.4), {}, "not independent"),
+        (lambda batch: brightness(batch / batch.max()), {}, "not independent"),
         (brightness, {"device": "tpu"}, "Use cpu, cuda"),
     ],
 )
@@ -63,3 +64,17 @@ def test_one_column_is_decided_by_its_threshold():
 def test_a_grey_file_reaches_a_module_with_the_channels_that_it_takes(channels, tmp_path):
     network = nn.Sequential(nn.Conv2d(channels, 2, 4), nn.Flatten())
     assert not gammacert.scan(network, save(tmp_path / "grey.png", noise(4, 4))).errors
+
+
+@pytest.mark.parametrize(
+    "disturbance", [lambda batch: torch.rand(()) / 100, lambda batch: batch.mean() / 100]
+)
+def test_a_model_that_shares_something_across_a_batch_gets_one_input_at_a_time(disturbance):
+    sizes = []
+
+    def model(batch):
+        sizes.append(len(batch))
+        return brightness(batch + disturbance(batch))
+
+    gammacert.certify(model, flat(9, 250))
+    assert sizes.count(1) == len(sizes) - 1 > 400

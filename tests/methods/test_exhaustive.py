@@ -50,10 +50,10 @@ def test_a_proof_runs_every_table_once():
     seen = []
     verdict, passes = settle(proof(), recording(seen), facts=FACTS)
     assert (verdict.status, verdict.interval) == ("proved", SPAN)
-    assert set(seen) == tables_of(GRID) and passes == len(set(seen)) + 1
+    assert set(seen) == tables_of(GRID) and passes == len(set(seen)) + 2
 
 
-@pytest.mark.parametrize("cap", [8, 20, 61, 120])
+@pytest.mark.parametrize("cap", [12, 20, 61, 120])
 def test_an_undecided_proof_keeps_what_it_proved(cap):
     seen = []
     verdict, passes = settle(proof(passes=cap), recording(seen), facts=FACTS)

@@ -14,7 +14,7 @@ from gammacert.runs.store import Store
 
 from samples import BRIGHTNESS_CODE, brightness, flat, project, run, save
 
-# Stops its own process at the hundredth batch, if told how.
+# Stops its own process after 200 batches, if told how.
 STOPPING = (
     BRIGHTNESS_CODE
     + """
@@ -23,7 +23,7 @@ import itertools, os
 def stopping():
     calls, inner = itertools.count(), model()
     def forward(batch):
-        if next(calls) == 100 and "STOP_WITH" in os.environ:
+        if next(calls) == 200 and "STOP_WITH" in os.environ:
             os.kill(os.getpid(), int(os.environ["STOP_WITH"]))
         return inner(batch)
     return forward

@@ -40,12 +40,15 @@ def plan_service(
     if manifest["command"] != "certify":
         raise UsageError(f"{from_run} is a {manifest['command']} run. Give one from `certify`.")
     certified = {key: settings[key] for key in Smoothing().settings()}
-    if Smoothing.parse(**certified | smoothing) != Smoothing.parse(**certified) or (
-        options.get("stage", settings["stage"]) != settings["stage"]
+    window = options.get("window") and list(options["window"])
+    if (
+        Smoothing.parse(**certified | smoothing) != Smoothing.parse(**certified)
+        or options.get("stage", settings["stage"]) != settings["stage"]
+        or window not in (None, settings["window"])
     ):
         raise UsageError(
             f"{from_run} certified another smoothed model. Leave out the transformation, the "
-            "distribution, the noise and the stage, which come from the run."
+            "distribution, the noise, the stage and the window, which come from the run."
         )
 
     def check(bench: Bench) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from gammacert.api.serving import plan_service
 from gammacert.api.verbs import data_with, model_with
 from gammacert.engine.devices import choose_device, evaluating
-from gammacert.errors import InputError
+from gammacert.errors import InputError, UsageError
 from gammacert.runs.bench import Bench
 from gammacert.runs.execution import first_readable
 from gammacert.theory.distributions import Distribution
@@ -47,8 +47,14 @@ class Smoothed:
         self.classes = self._model.classes
         """The names of the classes, where the model has them."""
 
-    def __call__(self, images: Any) -> list[int | None]:
-        """One entry for each image. Raises `InputError` for an image that cannot be judged."""
+    def __call__(self, images: Any, *, resized: bool = False) -> list[int | None]:
+        """One entry for each image. Raises `InputError` for an image that cannot be judged.
+
+        At the stage `resized`, a certificate covers changes to the resized image. Pass such an
+        image with `resized`, so that it is not resized and rounded again.
+        """
+        if resized and self._options.stage != "resized":
+            raise UsageError("This model smooths before it resizes. Give it the original images.")
         first, inputs = first_readable(data_with(images, self._options))
         seed = secrets.randbits(128) if self._seed is None else self._seed
         # A trial settles the channels for one kind of image, and must not decide for another.
@@ -62,7 +68,7 @@ class Smoothed:
                 if image is not None:
                     self._task.check(bench)
                 self._benches[kind] = bench
-            for job in self._benches[kind].drive(self._task.method, inputs, seed):
+            for job in self._benches[kind].drive(self._task.method, inputs, seed, staged=resized):
                 assert job.verdict is not None
                 if job.verdict.status == "error":
                     raise InputError(f"Input {job.input.id}: {job.verdict.reason}")

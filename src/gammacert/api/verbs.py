@@ -10,6 +10,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from gammacert.api.conversion import conversion_error
 from gammacert.api.results import Results
 from gammacert.api.serving import plan_service
@@ -23,7 +25,7 @@ from gammacert.api.tasks import (
     scan_task,
     smoothed_scan_task,
 )
-from gammacert.data.inputs import Dataset
+from gammacert.data.inputs import Dataset, Image
 from gammacert.data.loading import load_data
 from gammacert.engine.variants import resized
 from gammacert.models.loading import load_model
@@ -75,7 +77,14 @@ def certify(
     rule = rounding_rule(rounding)
 
     def estimate_error(coverage: float) -> float:
-        steps = model_with(model, shared).preprocess if shared.stage == "resized" else None
+        steps = model_with(model, shared).preprocess
+
+        def as_smoothed(image: Image) -> Image:
+            image = resized(image, steps) if shared.stage == "resized" else image
+            rgb = steps.channels == 3 or (steps.channels is None and image.picture)
+            shape = (*image.pixels.shape[:2], 3 if rgb else image.pixels.shape[2])
+            return Image(np.broadcast_to(image.pixels, shape), image.full_scale)
+
         return conversion_error(
             data_with(data, shared),
             range=range,
@@ -83,7 +92,7 @@ def certify(
             distribution=distribution,
             rounding=rule,
             seed=shared.seed,
-            stage=lambda image: image if steps is None else resized(image, steps),
+            stage=as_smoothed,
         ).bound
 
     task = double_smoothing_task(
@@ -162,7 +171,8 @@ def predict(
 ) -> Results:
     """The smoothed model's answers, each wrong with probability at most `alpha` (0.001).
 
-    `from_run` serves exactly the smoothed model that a stored run certified, and refuses another.
+    `from_run` serves exactly the smoothed model that a stored run certified. A model whose weights,
+    code, preprocessing or outputs on test patterns differ is refused.
     """
     smoothing = {"transform": transform, "distribution": distribution, "noise": noise}
     service = plan_service(from_run, passes, alpha, smoothing, options)

@@ -29,6 +29,10 @@ class Image:
         """Refuse values that gamma is not defined on. `bits` narrows a 16-bit container."""
         if pixels.ndim != 3 or pixels.shape[2] not in (1, 3) or not pixels.size:
             raise InputError(f"An image needs 1 or 3 channels; this has the shape {pixels.shape}.")
+        if pixels.dtype.kind == "f" and pixels.itemsize < 4:
+            raise InputError(
+                "Dark values underflow in float16. Keep pixels in float32 or integers."
+            )
         if pixels.dtype.kind == "f":
             least, most = float(pixels.min()), float(pixels.max())
             if not 0 <= least <= most <= 1:

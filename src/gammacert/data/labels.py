@@ -25,6 +25,7 @@ class Labelling:
         self._data_classes = dataset.classes if names else None
         # Where classes are called "1", "2", ..., a label "1" is a name.
         self._numbers_are_names = bool(names) and all(aliases[0].isdecimal() for aliases in names)
+        self._labelled: bool | None = None
         self.how: set[str] = set()
         for label in sorted(dataset.labels, key=str):
             try:
@@ -33,6 +34,10 @@ class Labelling:
                 raise UsageError(str(error)) from None
 
     def index(self, label: Label | None) -> int | None:
+        if self._labelled is None:
+            self._labelled = label is not None
+        if self._labelled != (label is not None):
+            raise InputError("Only some inputs have a label. Label all of them, or none.")
         if label is None:
             return None
         if isinstance(label, int) and 0 <= label < len(self._data_classes or ()):

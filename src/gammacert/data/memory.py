@@ -114,7 +114,7 @@ def _input(
         return Input(str(row), label, lambda: decoded, partial(digest_array, decoded.pixels))
     if isinstance(image, torch.Tensor):
         image = image.detach().cpu()
-        image = (image.float() if image.dtype == torch.bfloat16 else image).numpy()
+        image = (image.half() if image.dtype == torch.bfloat16 else image).numpy()
         if image.ndim == 3 and image.shape[0] in (1, 3):
             image = image.transpose(1, 2, 0)
     if not isinstance(image, np.ndarray):

@@ -36,6 +36,7 @@ class Job:
     query: Query = field(init=False)
     sent: int = 0
     answers: list[Answer] = field(default_factory=list)
+    shape: tuple[int, ...] = ()
     values: int = 0
     """The size of one prepared copy, once it is known."""
 
@@ -115,6 +116,8 @@ class Driver:
         stop = min(job.sent + fits, len(job.query.factors))
         try:
             piece = job.variants.prepared(job.query, job.sent, stop)
+            if job.sent and piece.shape[1:] != job.shape:
+                raise InputError("The model's `prepare` must give one shape for each input.")
         except InputError as error:
             self._finish(job, Verdict("error", reason=str(error)))
             return 0
@@ -123,6 +126,7 @@ class Driver:
                 raise
             self._batch_size = (stop - job.sent) // 2
             return 0
+        job.shape = piece.shape[1:]
         job.sent, job.values = stop, max(piece[0].numel(), job.variants.values_per_copy)
         if stop == len(job.query.factors):
             self._waiting.popleft()
@@ -138,10 +142,7 @@ class Driver:
             return
         try:
             batch = torch.cat([piece for _, piece in group])
-            if alone:
-                answer = _joined([self._network.untuned.decide(row) for row in batch.split(1)])
-            else:
-                answer = self._decide(batch)
+            answer = self._network.untuned.decide(batch) if alone else self._decide(batch)
         except Exception as error:  # The model is the user's code, and one input may break it.
             if len(group) == 1:
                 reason = f"The model failed ({describe(error)})."

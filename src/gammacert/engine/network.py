@@ -12,8 +12,8 @@ from gammacert.models.model import Model
 
 INVALID = -1
 """The class of a row whose logits hold a NaN. It never reaches a method."""
-# Batching and folding move logits by about a millionth of their size.
-_CLOSE = 2e-4
+SLACK = 2e-4
+"""As a share of the largest logit. Batching and folding move logits by about a millionth."""
 
 
 class Network:
@@ -23,6 +23,7 @@ class Network:
         self.model, self.device = model, device
         self.forward = model.forward
         self.memory_format = torch.contiguous_format
+        self.one_by_one = False
         self.classes: int | None = None
         steps = model.preprocess
         self._mean, self._std = (
@@ -33,8 +34,10 @@ class Network:
 
     @cached_property
     def untuned(self) -> "Network":
-        """The model exactly as the user gave it."""
-        return Network(self.model, self.device)
+        """The model exactly as the user gave it, on one input at a time."""
+        network = Network(self.model, self.device)
+        network.one_by_one = True
+        return network
 
     def normalised(self, batch: torch.Tensor) -> torch.Tensor:
         steps = self.model.preprocess
@@ -50,6 +53,11 @@ class Network:
         return batch.clone(memory_format=self.memory_format if batch.ndim == 4 else None)
 
     def logits(self, batch: torch.Tensor) -> torch.Tensor:
+        if self.one_by_one:
+            return torch.cat([self._logits(row) for row in batch.split(1)])
+        return self._logits(batch)
+
+    def _logits(self, batch: torch.Tensor) -> torch.Tensor:
         with torch.inference_mode():
             output: Any = self.forward(self.normalised(batch))
         output = getattr(output, "logits", output)
@@ -84,4 +92,4 @@ class Network:
         margins = np.subtract(top, runner_up, out=np.zeros(len(top)), where=top > runner_up)
         scales = np.abs(logits).max(axis=1, where=np.isfinite(logits), initial=1)
         classes = np.where(np.isnan(top), INVALID, logits.argmax(axis=1))
-        return Answer(classes, margins, margins <= _CLOSE * scales)
+        return Answer(classes, margins, SLACK * scales)

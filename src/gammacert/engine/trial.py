@@ -1,17 +1,21 @@
 """Try a model on one input before a run: explain what is wrong, and find its fastest form."""
 
+from contextlib import suppress
+
 import numpy as np
 import torch
+from torch.fx.experimental.optimization import fuse
 
 from gammacert.data.inputs import Image
 from gammacert.engine.devices import module_of
-from gammacert.engine.folding import folded
-from gammacert.engine.network import Network
+from gammacert.engine.network import SLACK, Network
 from gammacert.engine.variants import Variants, resized
 from gammacert.errors import UsageError, describe
 from gammacert.methods.search import Query
 from gammacert.models.model import Model
 from gammacert.transforms.gamma import Gamma
+
+_DRIFT = SLACK / 10
 
 
 def try_model(model: Model, image: Image, device: torch.device) -> tuple[Network, bool]:
@@ -35,11 +39,15 @@ def _try(model: Model, image: Image, device: torch.device) -> tuple[Network, boo
     variants = Variants(
         resized(image, model.preprocess), model.with_steps(resize=None), Gamma(), device
     )
-    batch = variants.prepared(Query(np.array([1, 0.3])), 0, 2)
+    plain, bright, dark = variants.prepared(Query(np.array([1, 0.3, 3])), 0, 3).split(1)
+    # Companions that differ in their extremes, their mean and their spread.
+    batch = torch.cat([plain, bright, dark, 0.2 * plain + 0.01, 0.1 * plain + 0.6])
     network = Network(model, device)
     try:
-        network.decide(batch[:1])
-        alone, again, together = (network.logits(part)[0] for part in (batch[:1], batch[:1], batch))
+        network.decide(plain)
+        alone = torch.cat([network.logits(row) for row in batch.split(1)])
+        again = torch.cat([network.logits(plain) for _ in range(3)])
+        together = network.logits(batch)
     except UsageError:
         raise
     except Exception as error:
@@ -53,14 +61,16 @@ def _try(model: Model, image: Image, device: torch.device) -> tuple[Network, boo
             f"The model tells {network.classes} classes apart, but has {len(model.classes)} class "
             "names. Give one name for each with --classes."
         )
-    repeats = _close(alone, again, 1e-6) and _close(alone, network.logits(batch[:1])[0], 1e-6)
+    repeats = _close(alone[:1], again, 1e-6)
     if repeats and not _close(alone, together, 0.02):
         raise UsageError(
             "The model's output for one input depends on the others in its batch, so its votes "
             "are not independent. Call .eval() on it, and normalise each input on its own."
         )
-    if repeats:
-        _tune(network, batch[:1], alone)
+    # Randomness may be drawn once for a whole batch, and so may a quantiser's scale.
+    network.one_by_one = not (repeats and _close(alone, together, _DRIFT))
+    if not network.one_by_one:
+        _tune(network, batch, alone)
     return network, repeats
 
 
@@ -71,17 +81,30 @@ def _tune(network: Network, sample: torch.Tensor, expected: torch.Tensor) -> Non
         return
     network.memory_format = torch.channels_last
     try:
-        agrees = _close(expected, network.logits(torch.cat([sample, sample]))[0], 1e-4)
+        agrees = _close(expected, network.logits(sample), _DRIFT)
     except Exception:  # Such as view() on an activation.
         agrees = False
     if not agrees:
         network.memory_format = torch.contiguous_format
     elif network.model.loaded:
-        network.forward = folded(module, network.normalised(sample))
+        _fold(network, module, sample, expected)
+
+
+def _fold(
+    network: Network, module: torch.nn.Module, sample: torch.Tensor, expected: torch.Tensor
+) -> None:
+    """Fold batch normalisation into the convolutions of a copy, and use that if it agrees."""
+    if not any(type(part) is torch.nn.BatchNorm2d for part in module.modules()):
+        return
+    with suppress(Exception):  # Not every network can be traced.
+        network.forward = fuse(module).to(memory_format=torch.channels_last)
+        if _close(expected, network.logits(sample), _DRIFT):
+            return
+    network.forward = module
 
 
 def _close(expected: torch.Tensor, found: torch.Tensor, share: float) -> bool:
-    tolerance = share * float(expected.nan_to_num(0, 0, 0).abs().max()) + 1e-6
+    tolerance = share * max(float(expected.nan_to_num(0, 0, 0).abs().max()), 1)
     return torch.allclose(expected, found, rtol=0, atol=tolerance, equal_nan=True)
 
 

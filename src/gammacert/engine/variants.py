@@ -32,6 +32,16 @@ class Variants:
         self._steps, self._full_scale = model.preprocess, image.full_scale
         _check_depth(image, self._steps)
         levels, counts, self._index = distinct_levels(image)
+        if self._steps.channels == 1 and self._index.shape[2] == 3:
+            if (self._index != self._index[..., :1]).any():
+                raise InputError(
+                    "The model takes grey images, and this one has colour. Convert it as your "
+                    "pipeline does, beforehand or in the model's `prepare`."
+                )
+            counts, self._index = counts // 3, self._index[..., :1]
+        # Noise, and the error that it must cover, are the same however a grey picture is stored.
+        self._shape = (*self._index.shape[:2], self._steps.channels or self._index.shape[2])
+        counts = counts * (self._shape[2] // self._index.shape[2])
         self._values: Floats = levels.astype(float) / image.full_scale
         histogram = Histogram(levels, counts, image.full_scale) if image.integer else None
         self.facts = Facts(*transform.composable(self._values), self._index.shape[:2], histogram)
@@ -47,7 +57,9 @@ class Variants:
             tables = query.stored[start:stop] / self._full_scale
         pixels = self._look_up(tables) if query.noise is None else self._noisy(tables, query.noise)
         batch = (pixels.div_(255) if self._steps.eight_bit else pixels).permute(0, 3, 1, 2)
-        batch = self._with_channels(batch)
+        batch = batch.expand(-1, self._shape[2], -1, -1).contiguous(
+            memory_format=torch.channels_last
+        )
         if self._model.prepare is None:
             size = self._steps.size
             if size is not None and tuple(batch.shape[2:]) != size:
@@ -85,7 +97,7 @@ class Variants:
 
     def _noisy(self, tables: Floats, noise: Noise) -> torch.Tensor:
         def copy(table: NDArray[np.float32]) -> NDArray[Any]:
-            pixels = noise.rng.standard_normal(self._index.shape, np.float32)
+            pixels = noise.rng.standard_normal(self._shape, np.float32)
             pixels *= noise.std
             pixels += table.take(self._index)
             if self._steps.eight_bit:
@@ -97,18 +109,6 @@ class Variants:
     def _on_device(self, copies: Iterable[NDArray[Any]]) -> torch.Tensor:
         return torch.from_numpy(np.stack(list(copies))).to(self._device).float()
 
-    def _with_channels(self, batch: torch.Tensor) -> torch.Tensor:
-        if self._steps.channels in (None, batch.shape[1]):
-            return batch
-        if self._steps.channels == 3:
-            return batch.expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last)
-        if not self._is_grey:
-            raise InputError(
-                "The model takes grey images, and this one has colour. Convert it as your "
-                "pipeline does, beforehand or in the model's `prepare`."
-            )
-        return batch[:, :1]
-
     def _pictures(self, table: Floats) -> Iterator[PIL.Image.Image]:
         if not self._steps.eight_bit:
             return _as_pictures(table.astype(np.float32)[self._index])
@@ -116,10 +116,6 @@ class Variants:
             return _as_pictures(table.astype(np.uint8)[self._index])
         entries = np.resize(table.astype(np.uint8), 256).tolist()
         return iter([self._index_picture.point(entries * self._index.shape[2])])
-
-    @cached_property
-    def _is_grey(self) -> bool:
-        return bool((self._index == self._index[..., :1]).all())
 
     @cached_property
     def _index_picture(self) -> PIL.Image.Image:
@@ -178,7 +174,7 @@ def resized(image: Image, steps: Preprocess) -> Image:
     if not steps.eight_bit:
         pixels = (pixels / np.float32(image.full_scale)).astype(np.float32, copy=False)
         # Some resamplers overshoot, and gamma is not defined below 0.
-        return Image(_resize(_as_pictures(pixels), steps).clip(0, 1), 1)
+        return Image(_resize(_as_pictures(pixels), steps).clip(0, 1), 1, image.picture)
     if image.full_scale != 255:
         pixels = np.rint(pixels / image.full_scale * 255).astype(np.uint8)
-    return Image(_resize(_as_pictures(pixels), steps), 255)
+    return Image(_resize(_as_pictures(pixels), steps), 255, image.picture)

@@ -31,7 +31,7 @@ def _suffices(method: Method) -> bool:
             query = next(search)
             while True:
                 zeros = np.zeros(len(query.factors), np.int64)
-                query = search.send(Answer(zeros, np.ones(len(zeros)), zeros > 0))
+                query = search.send(Answer(zeros, np.ones(len(zeros)), np.zeros(len(zeros))))
         except StopIteration as done:
             if done.value.reason is not None:
                 return False

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from gammacert.theory.quantisation import Ints, Staircase
 
 UNSTEADY = (
     "The model does not answer the same twice, so nothing can be proved about it. "
-    "Turn off its dropout, noise or random augmentation."
+    "Turn off its dropout, its noise, and anything that it computes over a whole batch."
 )
 
 
@@ -43,7 +44,7 @@ class Exhaustive:
                     results.append(result)
             passed = yield from trial.examine(np.array(factors), np.array(results))
             if passed < len(factors):
-                return trial.verdict(Interval(1.0, 1.0))
+                return (yield from trial.verdict(Interval(1.0, 1.0)))
 
         rows = int(max(1, min(128, (1 << 20) // len(stairs.start), trial.budget / 16)))
         walks = {side: stairs.walk(end, rows) for side, end in enumerate(self.range)}
@@ -56,7 +57,7 @@ class Exhaustive:
             ]
             ahead = [(abs(math.log(reach[side])), side) for side, part in upcoming.items() if part]
             if not ahead:
-                return trial.verdict(self.range, whole=True)
+                return (yield from trial.verdict(self.range, whole=True))
             side = min(ahead)[1]
             part = upcoming[side]
             assert part is not None
@@ -64,7 +65,7 @@ class Exhaustive:
             passed = yield from trial.examine(part.factors[fresh], part.results[fresh])
             if passed < len(fresh):
                 reach[side] = float(part.before[fresh[passed]])
-                return trial.verdict(Interval(*reach).cut_to(self.range))
+                return (yield from trial.verdict(Interval(*reach).cut_to(self.range)))
             upcoming[side] = next(walks[side], None)
 
     def _coarse(self, count: int) -> list[float]:
@@ -79,6 +80,14 @@ class Exhaustive:
             raise UsageError("A proof needs thousands of passes. Allow at least 8, or set no cap.")
 
 
+class _Pass(NamedTuple):
+    factor: float
+    result: Ints
+    label: int
+    margin: float
+    slack: float
+
+
 @dataclass
 class _Trial:
     """Compares answers with the original's, and keeps count."""
@@ -87,6 +96,7 @@ class _Trial:
     spent: int = 0
     plain: int = 0
     least_margin: float = math.inf
+    weakest: _Pass | None = None
     counterexample: Counterexample | None = None
 
     def begin(self, original: Ints) -> Generator[Query, Answer, None]:
@@ -98,33 +108,45 @@ class _Trial:
 
     def examine(self, factors: Floats, results: Ints) -> Generator[Query, Answer, int]:
         """How many results passed before the first that failed or could not be paid for."""
-        # One pass is kept back for confirming a failure.
-        count = int(min(len(factors), self.budget - self.spent - 1))
+        # Passes are kept back for running a failure again, alone and from its file.
+        count = int(min(len(factors), self.budget - self.spent - 2))
         if count <= 0:
             return 0
         answer = yield Query(factors[:count], results[:count])
         self.spent += count
-        doubtful = answer.close | (answer.classes != self.plain)
-        for row in np.flatnonzero(doubtful):
-            if self.spent >= self.budget:
-                count = int(row)
-                break
-            # Logits move a little with the batch, so the model's answer alone is what counts.
-            again = yield Query(factors[[row]], results[[row]], alone=True)
-            self.spent += 1
-            label = int(again.classes[0])
-            if label != answer.classes[row] and not answer.close[row]:
-                raise InputError(UNSTEADY)
-            if label != self.plain:
-                self.counterexample = Counterexample(float(factors[row]), label, results[row])
-                count = int(row)
-                break
-            self.least_margin = min(self.least_margin, float(again.margins[0]))
-        sure = answer.margins[:count][~doubtful[:count]]
-        self.least_margin = float(sure.min(initial=self.least_margin))
+        doubtful = (answer.margins <= answer.slacks) | (answer.classes != self.plain)
+        weakest = np.where(doubtful, np.inf, answer.margins).argmin()
+        for row in np.union1d(np.flatnonzero(doubtful), weakest):
+            one = _Pass(factors[row], results[row], *(column[row] for column in answer))
+            if doubtful[row] and (
+                self.spent + 2 > self.budget or not (yield from self.recheck(one))
+            ):
+                return int(row)
+            if not doubtful[row] and (self.weakest is None or one.margin < self.weakest.margin):
+                self.weakest = one
         return count
 
-    def verdict(self, proved: Interval, *, whole: bool = False) -> Verdict:
+    def recheck(self, one: _Pass) -> Generator[Query, Answer, bool]:
+        """Logits move a little with the batch, so the model's answer alone is what counts."""
+        again = yield Query(np.array([one.factor]), one.result[None], alone=True)
+        self.spent += 1
+        label, margin = int(again.classes[0]), float(again.margins[0])
+        if abs((margin if label == one.label else -margin) - one.margin) > 2 * one.slack:
+            raise InputError(UNSTEADY)
+        if label != self.plain:
+            self.counterexample = Counterexample(float(one.factor), label, one.result)
+            return False
+        self.least_margin = min(self.least_margin, margin)
+        return True
+
+    def verdict(self, proved: Interval, *, whole: bool = False) -> Search:
+        # If batching changes this model's answers, the weakest is where it would matter.
+        if (
+            self.weakest is not None
+            and self.counterexample is None
+            and not (yield from self.recheck(self.weakest))
+        ):
+            raise InputError(UNSTEADY)
         status: Status = "proved" if whole else "refuted" if self.counterexample else "undecided"
         reason = None if whole else "unstable" if self.counterexample else "budget"
         found, margin = self.counterexample, self.least_margin

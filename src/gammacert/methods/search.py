@@ -84,8 +84,8 @@ class Answer(NamedTuple):
     classes: Classes
     margins: Floats
     """How far each winning output is ahead."""
-    close: NDArray[np.bool_]
-    """Where the margin is so small that another batch size might turn it."""
+    slacks: Floats
+    """How far each margin might move in another batch."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """A classifier together with its preprocessing."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+import inspect
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -42,15 +43,25 @@ class Model:
         aliases = self.aliases or [()] * len(self.classes or ())
         return [(name, *more) for name, more in zip(self.classes or (), aliases, strict=True)]
 
-    def fingerprint(self) -> str:
-        described = self.source, str(self.preprocess), self.threshold, self.prepare is None
-        digest = hashlib.sha256(ascii(described).encode())
-        if isinstance(self.forward, torch.nn.Module):
-            for name, value in sorted(self.forward.state_dict().items()):
-                if isinstance(value, torch.Tensor):
-                    value = value.dequantize() if value.is_quantized else value.to_dense()
-                    digest.update(f"{name}{tuple(value.shape)}".encode())
-                    digest.update(
-                        value.cpu().reshape(-1).contiguous().view(torch.uint8).numpy().data
-                    )
+    def fingerprint(self) -> str | None:
+        """None for a function about which nothing is known but what it returns."""
+        tensors = [*_tensors(self.forward), *_tensors(self.prepare)]
+        if not tensors and not self.source:
+            return None
+        digest = hashlib.sha256(self.source.encode())
+        for tensor in tensors:
+            dense = tensor.dequantize() if tensor.is_quantized else tensor.detach().to_dense()
+            digest.update(str(tuple(dense.shape)).encode())
+            digest.update(dense.cpu().reshape(-1).contiguous().view(torch.uint8).numpy().data)
         return digest.hexdigest()
+
+
+def _tensors(function: Any) -> Iterator[torch.Tensor]:
+    """Of a module, of a method's module, or of what a function refers to by name."""
+    holders = [getattr(function, "__self__", function)]
+    if inspect.isfunction(function):
+        names = inspect.getclosurevars(function)
+        holders = [value for _, value in sorted({**names.globals, **names.nonlocals}.items())]
+    for holder in holders:
+        values = holder.state_dict().values() if isinstance(holder, torch.nn.Module) else [holder]
+        yield from (value for value in values if isinstance(value, torch.Tensor))

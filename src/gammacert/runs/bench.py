@@ -73,15 +73,19 @@ class Bench:
         inputs: Iterable[Input],
         seed: int,
         on_passes: Callable[[int], None] = lambda passes: None,
+        *,
+        staged: bool = False,
     ) -> Iterator[Job]:
+        """With `staged`, the inputs are already at the stage where the transformation acts."""
+
         def open_input(one: Input) -> Variants | RescaledVariants:
-            return self.variants(one.load())
+            return self._staged(one.load()) if staged else self.variants(one.load())
 
         size = self.options.batch_size
         return Driver(method, self.network, open_input, seed, size, on_passes).run(inputs)
 
     @cached_property
-    def _fingerprint(self) -> str:
+    def _fingerprint(self) -> str | None:
         return self.model.fingerprint()
 
     def describe_model(self, shape: tuple[int, ...] | None) -> dict[str, Any]:
@@ -90,6 +94,7 @@ class Bench:
         return {
             "name": self.model.name,
             "preprocessing": str(self.network.model.preprocess),
+            "steps": str(self.model.preprocess),
             "fingerprint": self._fingerprint,
             "behaviour": behaviour(self.network, shape) if shape and self.repeats else None,
             "preprocess": None if given is None else read_settings(given),

@@ -9,15 +9,7 @@ from gammacert.theory.intervals import Interval
 def claim(
     command: str, settings: dict[str, Any], derived: dict[str, Any], model: str, dicom: bool
 ) -> str:
-    place = "the file's own values" if settings["stage"] == "original" else "the resized image"
-    if dicom:
-        window = settings["window"]
-        windowed = (
-            "after the file's window where signed"
-            if window is None
-            else f"after the window {window}"
-        )
-        place += f" (for DICOM, the stored pixel values, {windowed}, with MONOCHROME1 inverted)"
+    place = _place(settings, dicom)
     attack = _attack(settings, place)
     noise = f", over Gaussian noise of {settings['noise']:g}" if settings.get("noise") else ""
     smoothed = (
@@ -27,13 +19,14 @@ def claim(
     if command == "prove":
         return (
             f"For each proved input, {model}, as it is, gives its original answer under every "
-            f"{attack}. Every distinct image was run, so there is no chance of error. Other "
-            "rounding, JPEG and repeated saves are not covered."
+            f"{attack}. Nothing was sampled: every distinct image was run. Other rounding, JPEG "
+            "and repeated saves are not covered."
         )
     if command == "predict":
         return (
-            f"Each prediction is the answer of {smoothed}, applied to {place}, except with "
-            f"probability at most {settings['alpha']:g}. Nothing is claimed about changed inputs."
+            f"Each prediction is the answer of {smoothed}, applied to {place}. An input that was "
+            "not chosen with knowledge of the seed gets another answer with probability at most "
+            f"{settings['alpha']:g}. Nothing is claimed about changed inputs."
         )
     if command == "scan":
         subject = (
@@ -57,22 +50,33 @@ def claim(
         )
     uncovered = "other rounding or JPEG" if noise else "a file that was saved again as integers"
     return (
-        f"For each certified input, {keeps}. Each certificate is wrong with probability at most "
-        f"{settings['alpha']:g}. It is about the model that `predict` serves, not the plain "
-        f"model, and does not cover {uncovered}."
+        f"For each certified input, {keeps}. An input gets a wrong certificate with probability "
+        f"at most {settings['alpha']:g}. This is about the model that `predict` serves, not the "
+        f"plain model, and does not cover {uncovered}."
     )
+
+
+def _place(settings: dict[str, Any], dicom: bool) -> str:
+    place = "the file's own values"
+    if settings["stage"] == "resized":
+        place = "the image after the model's resizing (not to the file)"
+    if not dicom:
+        return place
+    window = settings["window"]
+    windowed = "the file's window where signed" if window is None else f"the window {window}"
+    return f"{place} (for DICOM, the stored pixel values, after {windowed}, MONOCHROME1 inverted)"
 
 
 def _attack(settings: dict[str, Any], place: str) -> str:
     span = "the record's interval" if settings["range"] is None else Interval(*settings["range"])
     name, _, resampler = settings["transform"].partition(":")
     rounding = settings.get("rounding")
+    start = f"{name} factor in {span}, applied to {place}"
     if resampler:
-        return (
-            f"rescaling factor in {span}, applied to {place} (there and back with Pillow's "
-            f"{resampler} resampler, the size rounded by `{rounding}`) and stored losslessly"
+        how = (
+            f"there and back with Pillow's {resampler} resampler, the size rounded by `{rounding}`"
         )
+        return f"{start} ({how}) and stored losslessly"
     if rounding is None:
-        return f"{name} factor in {span}, applied to {place} in floating point"
-    stored = f"rounded once by `{rounding}` and stored losslessly"
-    return f"{name} factor in {span}, applied to {place}, {stored}"
+        return f"{start} in floating point"
+    return f"{start}, rounded once by `{rounding}` and stored losslessly"

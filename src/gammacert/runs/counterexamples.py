@@ -1,6 +1,5 @@
 """Counterexamples as lossless files, confirmed again from those files."""
 
-import dataclasses
 import hashlib
 import io
 import re
@@ -15,7 +14,7 @@ from gammacert.data.files import decode, read_file
 from gammacert.data.inputs import Image
 from gammacert.data.pictures import BITS_KEY
 from gammacert.engine.driver import Job
-from gammacert.methods.search import Query
+from gammacert.methods.search import Query, Verdict
 from gammacert.runs.bench import Bench
 from gammacert.runs.store import write_whole
 
@@ -42,9 +41,7 @@ def settle(job: Job, bench: Bench, folder: Path | None) -> dict[str, Any] | None
         job.passes += 1
         if bench.classify_alone(saved) != found.prediction:
             reason = "A change of answer did not recur when the image was run again alone."
-            job.verdict = dataclasses.replace(
-                verdict, status="error", reason=reason, counterexample=None
-            )
+            job.verdict = Verdict("error", reason=reason)
             if folder is not None and name is not None:
                 (folder / name).unlink()
             return None

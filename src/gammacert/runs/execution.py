@@ -81,7 +81,8 @@ def execute(
         records = store.resume()
 
     done = {record.id for record in records}
-    todo = (_labelled(one, labelling) for one in inputs if one.id not in done)
+    labelled = (_labelled(one, labelling) for one in inputs)
+    todo = (one for one in labelled if one.id not in done)
     watcher.start(manifest, len(records))
     stack.callback(watcher.stop)
     if isinstance(task.method, Exhaustive) and not manifest["finished"]:

@@ -13,26 +13,32 @@ from gammacert.transforms.gamma import Gamma
 
 
 def behaviour(network: Network, shape: tuple[int, ...]) -> dict[str, Any] | None:
-    """Some logits for a fixed pattern. They show a change that no file or tensor reveals."""
+    """The logits for fixed patterns, in brief. They show changes that no file or tensor reveals."""
     shape = shape if network.model.preprocess.resize is None else (96, 128, shape[2])
-    rows, columns, _ = np.ogrid[: shape[0], : shape[1], :1]
-    pattern = np.broadcast_to((rows * 5 + columns * columns // 7).astype(np.uint8), shape)
+    rows, columns, channels = np.ogrid[: shape[0], : shape[1], : shape[2]]
+    pattern = (100 + rows * 37 + columns * columns // 7 + channels * 50).astype(np.uint8)
     try:
         variants = Variants(Image(pattern, 255), network.model, Gamma(), network.device)
-        logits = network.logits(variants.prepared(Query(np.ones(1)), 0, 1))
+        batch = variants.prepared(Query(np.array([0.4, 2])), 0, 2)
+        logits = network.logits(batch).nan_to_num(0, 0, 0).numpy().ravel()
     except Exception:  # A model need not accept a pattern that is unlike its data.
         return None
-    return {"shape": list(shape), "logits": logits.nan_to_num(0, 0, 0)[0, :16].tolist()}
+    # Every logit has a weight of about 1 in some of these sums.
+    sums = np.einsum(
+        "sl,l->s", np.cos(np.arange(8)[:, None] * np.arange(1, len(logits) + 1)), logits
+    )
+    return {"shape": list(shape), "largest": float(np.abs(logits).max()), "sums": sums.tolist()}
 
 
 def same_model(old: dict[str, Any], new: dict[str, Any]) -> bool:
-    if old["fingerprint"] != new["fingerprint"]:
+    """False also where nothing identifies the model."""
+    if any(old[key] != new[key] for key in ("fingerprint", "steps", "threshold")):
         return False
-    if old["behaviour"] is None or new["behaviour"] is None:
-        return old["behaviour"] == new["behaviour"]
-    before, now = old["behaviour"]["logits"], new["behaviour"]["logits"]
-    tolerance = 1e-3 * np.abs(before).max() + 1e-6
-    return len(before) == len(now) and np.allclose(before, now, rtol=0, atol=tolerance)
+    before, now = old["behaviour"], new["behaviour"]
+    if before is None or now is None:
+        return before == now and old["fingerprint"] is not None
+    tolerance = 2e-3 * before["largest"] + 1e-6
+    return bool(np.allclose(before["sums"], now["sums"], rtol=0, atol=tolerance))
 
 
 def differences(old: Manifest, new: Manifest) -> list[str]:
@@ -47,7 +53,7 @@ def differences(old: Manifest, new: Manifest) -> list[str]:
         not same_model(old["model"], new["model"])
         or old["model"]["classes"] != new["model"]["classes"]
     ):
-        found.append("the model or its preprocessing has changed")
+        found.append("the model or its preprocessing has changed, or cannot be recognised")
     if new["data"]["fingerprint"] is None:
         found.append("data that can be read only once cannot be recognised")
     elif old["data"]["fingerprint"] != new["data"]["fingerprint"]:
