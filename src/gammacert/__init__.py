@@ -14,21 +14,28 @@ if TYPE_CHECKING:
     from gammacert.api.results import Results as Results
     from gammacert.api.results import load_run as load_run
     from gammacert.api.smoothed import Smoothed as Smoothed
+    from gammacert.api.training import train as train
     from gammacert.api.verbs import certify as certify
     from gammacert.api.verbs import predict as predict
     from gammacert.api.verbs import prove as prove
     from gammacert.api.verbs import scan as scan
+    from gammacert.errors import DivergedError as DivergedError
     from gammacert.errors import InputError as InputError
     from gammacert.errors import UsageError as UsageError
     from gammacert.models.loading import load_model as load_model
     from gammacert.models.model import Model as Model
     from gammacert.runs.records import Record as Record
+    from gammacert.training.augmentation import Augmentation as Augmentation
+    from gammacert.training.consistency import consistency_loss as consistency_loss
 
 _HOMES = {
+    "Augmentation": "training.augmentation",
     "bounds": "api.bounds",
     "certify": "api.verbs",
+    "consistency_loss": "training.consistency",
     "conversion_error": "api.conversion",
     "demo": "api.demo",
+    "DivergedError": "errors",
     "InputError": "errors",
     "load_model": "models.loading",
     "load_run": "api.results",
@@ -40,6 +47,7 @@ _HOMES = {
     "Results": "api.results",
     "scan": "api.verbs",
     "Smoothed": "api.smoothed",
+    "train": "api.training",
     "UsageError": "errors",
 }
 __all__ = list(_HOMES)

@@ -13,6 +13,10 @@ class UnreadableError(InputError):
     """One file cannot be decoded, which says nothing about the other inputs."""
 
 
+class DivergedError(ArithmeticError):
+    """A training's loss stopped being a number."""
+
+
 def describe(error: BaseException) -> str:
     """An error from other people's code, in one line."""
     lines = str(error).strip().splitlines()

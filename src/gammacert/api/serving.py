@@ -8,6 +8,7 @@ from typing import Any
 
 from gammacert.api.tasks import predict_task
 from gammacert.errors import UsageError
+from gammacert.models.model import Model
 from gammacert.runs.bench import Bench
 from gammacert.runs.execution import Task
 from gammacert.runs.identity import same_model
@@ -19,10 +20,12 @@ from gammacert.transforms.smoothing import Smoothing
 @dataclass(frozen=True)
 class Service:
     task: Task
+    model: Model
     options: Options
 
 
 def plan_service(
+    model: Any,
     from_run: str | os.PathLike[str] | None,
     passes: int | None,
     alpha: float | None,
@@ -30,19 +33,23 @@ def plan_service(
     options: dict[str, Any],
 ) -> Service:
     """`smoothing` and `options` hold what the user gave, and None for what they left out."""
-    smoothing = {key: value for key, value in smoothing.items() if value is not None}
     if from_run is None:
-        task = predict_task(passes, 0.001 if alpha is None else alpha, Smoothing.parse(**smoothing))
-        return Service(task, Options(**options))
+        shared = Options(**options)
+        loaded = shared.load_model(model)
+        chosen = Smoothing.given(loaded.smoothing, **smoothing)
+        task = predict_task(passes, 0.001 if alpha is None else alpha, chosen)
+        if chosen.noise is None and loaded.smoothing.get("noise"):
+            task.settings["noise"] = 0
+        return Service(task, loaded, shared)
 
     manifest = read_manifest(Path(from_run))
-    settings, model = manifest["settings"], manifest["model"]
+    settings, certified_model = manifest["settings"], manifest["model"]
     if manifest["command"] != "certify":
         raise UsageError(f"{from_run} is a {manifest['command']} run. Give one from `certify`.")
-    certified = {key: settings[key] for key in Smoothing().settings()}
+    certified = Smoothing.given(settings, **dict.fromkeys(smoothing))
     window = options.get("window") and list(options["window"])
     if (
-        Smoothing.parse(**certified | smoothing) != Smoothing.parse(**certified)
+        Smoothing.given(settings, **smoothing) != certified
         or options.get("stage", settings["stage"]) != settings["stage"]
         or window not in (None, settings["window"])
     ):
@@ -52,23 +59,22 @@ def plan_service(
         )
 
     def check(bench: Bench) -> None:
-        shape = model["behaviour"] and tuple(model["behaviour"]["shape"])
-        if not same_model(model, bench.describe_model(shape)):
+        shape = certified_model["behaviour"] and tuple(certified_model["behaviour"]["shape"])
+        if not same_model(certified_model, bench.describe_model(shape)):
             raise UsageError(
                 f"This is not the model that {from_run} certified: its weights, code or "
-                f"preprocessing differ from those of {model['name']}. Certify it first."
+                f"preprocessing differ from those of {certified_model['name']}. Certify it first."
             )
 
-    task = predict_task(
-        passes, settings["alpha"] if alpha is None else alpha, Smoothing.parse(**certified)
-    )
+    task = predict_task(passes, settings["alpha"] if alpha is None else alpha, certified)
     stored = {
         "stage": settings["stage"],
         "bits": settings["bits"],
         "window": settings["window"],
         "weights": manifest["arguments"].get("weights"),
-        "preprocess": model["preprocess"],
-        "threshold": model["threshold"],
+        "preprocess": certified_model["preprocess"],
+        "threshold": certified_model["threshold"],
         "classes": manifest["arguments"]["classes"],
     }
-    return Service(dataclasses.replace(task, check=check), Options(**stored | options))
+    shared = Options(**stored | options)
+    return Service(dataclasses.replace(task, check=check), shared.load_model(model), shared)

@@ -6,7 +6,6 @@ import threading
 from typing import Any
 
 from gammacert.api.serving import plan_service
-from gammacert.api.verbs import data_with, model_with
 from gammacert.engine.devices import choose_device, evaluating
 from gammacert.errors import InputError, UsageError
 from gammacert.runs.bench import Bench
@@ -38,9 +37,9 @@ class Smoothed:
         for name in options.keys() & {"labels", "limit", "out"}:
             raise TypeError(f"Smoothed takes no {name!r}. Use gammacert.predict for a data set.")
         smoothing = {"transform": transform, "distribution": distribution, "noise": noise}
-        service = plan_service(from_run, passes, alpha, smoothing, options)
+        service = plan_service(model, from_run, passes, alpha, smoothing, options)
         self._task, self._options, self._seed = service.task, service.options, seed
-        self._model = model_with(model, self._options)
+        self._model = service.model
         self._device = choose_device(self._model, self._options.device)
         self._benches: dict[tuple[bool, int], Bench] = {}
         self._turn = threading.Lock()
@@ -55,7 +54,7 @@ class Smoothed:
         """
         if resized and self._options.stage != "resized":
             raise UsageError("This model smooths before it resizes. Give it the original images.")
-        first, inputs = first_readable(data_with(images, self._options))
+        first, inputs = first_readable(self._options.load_data(images))
         seed = secrets.randbits(128) if self._seed is None else self._seed
         # A trial settles the channels for one kind of image, and must not decide for another.
         image = first.load() if first else None

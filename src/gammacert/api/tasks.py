@@ -17,7 +17,6 @@ from gammacert.methods.search import Facts, Method
 from gammacert.runs.bench import Bench
 from gammacert.runs.execution import Task
 from gammacert.theory.confidence import check_alpha
-from gammacert.theory.distributions import Distribution
 from gammacert.theory.intervals import Interval
 from gammacert.theory.quantisation import Rule
 from gammacert.transforms.rescale import Rescale
@@ -172,10 +171,8 @@ def scan_task(range: Range, step: float, rounding: str | None, name: str) -> Tas
     return _task("scan", method, transform, span, {"step": step, "rounding": rounding}, staircase)
 
 
-def smoothed_scan_task(
-    range: Range, step: float, passes: int | None, name: str, distribution: str | Distribution
-) -> Task:
-    span, smoothing = _span(range), Smoothing.parse(name, distribution)
+def smoothed_scan_task(range: Range, step: float, passes: int | None, smoothing: Smoothing) -> Task:
+    span = _span(range)
     method = Scan(span, step, smoothing.distribution, _budget(passes, Scan.passes))
     settings = smoothing.settings() | {"step": step, "smoothed": True, "passes": method.passes}
     return _task("scan", method, smoothing.transform, span, settings)

@@ -2,9 +2,11 @@
 
 A model is a name or path, a torch module, a function from batches to logits, or a `Model`. Data is
 a path, an array, a tensor, a PIL image, or a collection of these. The shared options are the
-fields of `Options`, which docs/reference.md describes.
+fields of `Options`, which docs/reference.md describes. A checkpoint from `train` supplies the
+transformation, the distribution and the noise that are left out.
 """
 
+import dataclasses
 import os
 from contextlib import ExitStack
 from pathlib import Path
@@ -25,13 +27,11 @@ from gammacert.api.tasks import (
     scan_task,
     smoothed_scan_task,
 )
-from gammacert.data.inputs import Dataset, Image
-from gammacert.data.loading import load_data
+from gammacert.data.inputs import Image
 from gammacert.engine.variants import resized
-from gammacert.models.loading import load_model
 from gammacert.models.model import Model
 from gammacert.reports.pictures import save_pictures
-from gammacert.reports.progress import ProgressBar
+from gammacert.reports.progress import RunProgress, StepsBar
 from gammacert.runs.execution import Task, Watcher, execute
 from gammacert.runs.options import Options
 from gammacert.runs.store import write_whole
@@ -44,11 +44,11 @@ def certify(
     data: Any,
     *,
     range: Range = None,
-    method: str = "map",
+    method: str | None = None,
     passes: int | None = None,
     alpha: float = 0.001,
-    transform: str = "gamma",
-    distribution: str | Distribution = "rayleigh",
+    transform: str | None = None,
+    distribution: str | Distribution | None = None,
     runner_up: bool = False,
     noise: float | None = None,
     rounding: str | None = None,
@@ -65,19 +65,28 @@ def certify(
     that `passes` allows. The method `double-smoothing`, with `noise`, also covers an attacked
     image that was rounded by `rounding` and stored.
     """
-    smoothing, shared = Smoothing.parse(transform, distribution, noise), Options(**options)
+    shared = Options(**options)
+    model = shared.load_model(model)
+    trained = model.smoothing
+    method = method or ("double-smoothing" if trained.get("noise") and noise != 0 else "map")
     method = method.lower().replace("_", "-")
+    smoothing = Smoothing.given(
+        trained, transform=transform, distribution=distribution, noise=noise
+    )
     if method != "double-smoothing":
-        unused = {"noise": noise, "rounding": rounding, "accounting": accounting}
+        smoothing = dataclasses.replace(smoothing, noise=None)
+        unused = {"noise": noise or None, "rounding": rounding, "accounting": accounting}
         refuse_unused("--method double-smoothing", **unused, coverage=coverage, tau=tau)
         task = certify_task(range, method, passes, alpha, smoothing, runner_up)
         return _run(task, model, data, shared, progress)
 
     refuse_unused("--method count", runner_up=runner_up)
     rule = rounding_rule(rounding)
+    if range is None and trained.get("noise"):
+        range = trained["range"] or (0.8, 1.25)
 
     def estimate_error(coverage: float) -> float:
-        steps = model_with(model, shared).preprocess
+        steps = model.preprocess
 
         def as_smoothed(image: Image) -> Image:
             image = resized(image, steps) if shared.stage == "resized" else image
@@ -86,10 +95,11 @@ def certify(
             return Image(np.broadcast_to(image.pixels, shape), image.full_scale)
 
         return conversion_error(
-            data_with(data, shared),
+            shared.load_data(data),
             range=range,
             coverage=coverage,
-            distribution=distribution,
+            transform=smoothing.transform.name,
+            distribution=smoothing.distribution,
             rounding=rule,
             seed=shared.seed,
             stage=as_smoothed,
@@ -116,7 +126,7 @@ def prove(
     range: Range = None,
     rounding: str = "nearest",
     passes: int | None = None,
-    transform: str = "gamma",
+    transform: str | None = None,
     progress: bool = False,
     **options: Any,
 ) -> Results:
@@ -125,8 +135,11 @@ def prove(
     Each input is proved, or refuted with a counterexample. One that reaches the cap of `passes`
     is undecided, and keeps the interval that was proved so far.
     """
-    task = prove_task(range, rounding_rule(rounding), passes, parse_transform(transform))
-    return _run(task, model, data, Options(**options), progress)
+    shared = Options(**options)
+    model = shared.load_model(model)
+    chosen = parse_transform(transform or model.smoothing.get("transform", "gamma"))
+    task = prove_task(range, rounding_rule(rounding), passes, chosen)
+    return _run(task, model, data, shared, progress)
 
 
 def scan(
@@ -138,7 +151,7 @@ def scan(
     rounding: str | None = None,
     smoothed: bool = False,
     passes: int | None = None,
-    transform: str = "gamma",
+    transform: str | None = None,
     distribution: str | Distribution | None = None,
     progress: bool = False,
     **options: Any,
@@ -147,13 +160,19 @@ def scan(
 
     With `rounding`, each step is stored as integers first, as `prove` does.
     """
+    shared = Options(**options)
+    model = shared.load_model(model)
+    transform = transform or model.smoothing.get("transform", "gamma")
     if smoothed:
         refuse_unused("the plain model, or with double smoothing", rounding=rounding)
-        task = smoothed_scan_task(range, step, passes, transform, distribution or "rayleigh")
+        smoothing = Smoothing.given(
+            model.smoothing, transform=transform, distribution=distribution, noise=0
+        )
+        task = smoothed_scan_task(range, step, passes, smoothing)
     else:
         refuse_unused("--smoothed", passes=passes, distribution=distribution)
         task = scan_task(range, step, rounding, transform)
-    return _run(task, model, data, Options(**options), progress)
+    return _run(task, model, data, shared, progress)
 
 
 def predict(
@@ -175,33 +194,16 @@ def predict(
     code, preprocessing or outputs on test patterns differ is refused.
     """
     smoothing = {"transform": transform, "distribution": distribution, "noise": noise}
-    service = plan_service(from_run, passes, alpha, smoothing, options)
-    return _run(service.task, model, data, service.options, progress)
+    service = plan_service(model, from_run, passes, alpha, smoothing, options)
+    return _run(service.task, service.model, data, service.options, progress)
 
 
-def model_with(model: Any, options: Options) -> Model:
-    return load_model(
-        model,
-        weights=options.weights,
-        preprocess=options.preprocess,
-        classes=options.classes,
-        threshold=options.threshold,
-    )
-
-
-def data_with(data: Any, options: Options) -> Dataset:
-    return load_data(data, options.labels, options.limit, options.bits, options.window)
-
-
-def _run(task: Task, model: Any, data: Any, options: Options, progress: bool) -> Results:
-    dataset = data_with(data, options)
-    watcher = ProgressBar() if progress else Watcher()
+def _run(task: Task, model: Model, data: Any, options: Options, progress: bool) -> Results:
+    dataset = options.load_data(data)
     folder = None if options.out is None else Path(options.out)
-
     with ExitStack() as stack:
-        manifest, records = execute(
-            task, model_with(model, options), dataset, options, watcher, stack
-        )
+        watcher = RunProgress(stack.enter_context(StepsBar())) if progress else Watcher()
+        manifest, records = execute(task, model, dataset, options, watcher, stack)
         results = Results(manifest, records, folder)
         if folder is not None:
             save_pictures(folder, results, dataset, task.transform)

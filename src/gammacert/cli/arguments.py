@@ -51,7 +51,7 @@ Rounding = Annotated[
     ),
 ]
 Noise = Annotated[
-    float | None, option("For double smoothing: the Gaussian noise, on [0, 1].", metavar="STD")
+    float | None, option("Gaussian noise on [0, 1], for double smoothing.", metavar="STD")
 ]
 Require = Annotated[
     float | None,
@@ -63,16 +63,18 @@ Window = Annotated[
     tuple[float, float] | None,
     option("For DICOM: transform inside this window.", panel=_DATA, metavar="CENTRE WIDTH"),
 ]
-Seed = Annotated[int | None, option("With each input's id, fixes its draws (0).", panel=_RUN)]
+Preprocess = Annotated[
+    Path | None, option("Resizing and normalisation.", panel=_MODEL, metavar="FILE.toml")
+]
+Device = Annotated[str | None, option("cpu, cuda or cuda:N.", panel=_RUN)]
+Seed = Annotated[int | None, option("Fixes the random draws (0).", panel=_RUN)]
 Json = Annotated[bool, option("Print the summary as JSON.", "--json", panel=_RUN)]
 
 RUN_OPTIONS = {
     "weights": Annotated[
         Path | None, option("Your own weights for timm:NAME.", panel=_MODEL, metavar="FILE")
     ],
-    "preprocess": Annotated[
-        Path | None, option("Resizing and normalisation.", panel=_MODEL, metavar="FILE.toml")
-    ],
+    "preprocess": Preprocess,
     "classes": Annotated[
         str | None, option("Class names, in the outputs' order.", panel=_MODEL, metavar="A,B,...")
     ],
@@ -99,6 +101,6 @@ RUN_OPTIONS = {
         ),
     ],
     "seed": Seed,
-    "device": Annotated[str | None, option("cpu, cuda or cuda:N.", panel=_RUN)],
+    "device": Device,
     "batch_size": Annotated[int | None, option("In place of the tuned one.", panel=_RUN)],
 }

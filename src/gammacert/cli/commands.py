@@ -14,11 +14,13 @@ from gammacert.cli.arguments import (
     Alpha,
     Bits,
     Data,
+    Device,
     Distribution,
     Json,
     Limit,
     Model,
     Noise,
+    Preprocess,
     Range,
     Require,
     Rounding,
@@ -167,6 +169,47 @@ def predict(
     distribution: Distribution = None,
 ) -> None:
     """Give the smoothed model's answers."""
+
+
+@app.command()
+def train(
+    data: Data,
+    out: Annotated[
+        Path, option("The checkpoint. The same command resumes.", metavar="FILE.safetensors")
+    ],
+    start: Annotated[
+        str | None, option("Fine-tune this checkpoint or timm:NAME.", "--from", metavar="MODEL")
+    ] = None,
+    architecture: Annotated[
+        str | None,
+        option("From scratch: cifar-resnet20 (default), 56 or 110, or timm:NAME.", metavar="NAME"),
+    ] = None,
+    range: Annotated[
+        tuple[float, float] | None, option("The attacks to train for.", metavar="LO HI")
+    ] = None,
+    transform: Transform = None,
+    distribution: Distribution = None,
+    noise: Noise = None,
+    consistency: Annotated[
+        float | None, option("The weight of consistency regularisation, such as 10 (0).")
+    ] = None,
+    epochs: Annotated[int | None, option("60 from scratch, 10 with --from.")] = None,
+    learning_rate: Annotated[float | None, option("The peak, in place of the usual one.")] = None,
+    batch_size: Annotated[int | None, option("Images in a step (128).")] = None,
+    validation: Annotated[float | None, option("The share of the data to hold out (0.02).")] = None,
+    flip: Annotated[bool, option("Mirror half of the images (on).")] = True,
+    bfloat16: Annotated[bool, option("Train in mixed precision.", "--bfloat16")] = False,
+    preprocess: Preprocess = None,
+    limit: Limit = None,
+    bits: Bits = None,
+    window: Window = None,
+    seed: Seed = None,
+    device: Device = None,
+) -> None:
+    """Train a model under the smoothing. Its checkpoint tells certify which smoothing that was."""
+    arguments = _given(locals())
+    with explained():
+        say(gammacert.train(progress=True, **arguments))
 
 
 @app.command()

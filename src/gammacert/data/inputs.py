@@ -96,6 +96,15 @@ class Dataset:
         size = None if self.size is None else min(self.size, limit)
         return dataclasses.replace(self, inputs=lambda: islice(self.inputs(), limit), size=size)
 
+    def with_labels(self) -> "Dataset":
+        """With all of its labels known, for which a collection in memory must be gone through."""
+        if self.labels:
+            return self
+        if not self.repeatable:
+            raise UsageError("This needs data that can be read twice. Give a list or a data set.")
+        labels = frozenset(one.label for one in self.inputs() if one.label is not None)
+        return dataclasses.replace(self, labels=labels)
+
     def fingerprint(self) -> str | None:
         if not self.repeatable:
             return None

@@ -52,7 +52,7 @@ class Variants:
     def prepared(self, query: Query, start: int, stop: int) -> torch.Tensor:
         """Part of a query as a float32 batch on the device, not yet normalised."""
         if query.stored is None:
-            tables = self._transform.apply(self._values, query.factors[start:stop])
+            tables = self._transform.apply(self._values, query.factors[start:stop, None])
         else:
             tables = query.stored[start:stop] / self._full_scale
         pixels = self._look_up(tables) if query.noise is None else self._noisy(tables, query.noise)
@@ -77,7 +77,7 @@ class Variants:
     def as_image(self, query: Query) -> Image:
         """The transformed input of a one-pass query, before any preparation."""
         if query.stored is None:
-            return Image(self._transform.apply(self._values, query.factors)[0][self._index], 1)
+            return Image(self._transform.apply(self._values, query.factors[0])[self._index], 1)
         table = query.stored[0].astype(np.min_scalar_type(self._full_scale))
         return Image(table[self._index], self._full_scale)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gammacert.errors import UsageError
-from gammacert.models.checkpoint import load_checkpoint
+from gammacert.models.checkpoint import Checkpoint
 from gammacert.models.hugging_face import from_transformers, is_from_transformers, load_hugging_face
 from gammacert.models.model import Model
 from gammacert.models.onnx_models import load_onnx
@@ -60,7 +60,7 @@ def _from_text(spec: str) -> Model:
     if spec.startswith("hf:"):
         model = load_hugging_face(spec.removeprefix("hf:"))
     elif path.suffix.lower() == ".safetensors":
-        model = load_checkpoint(path)
+        model = Checkpoint.read(path).model
     elif ":" in spec and spec.rpartition(":")[2].isidentifier():
         found, digest = load_object(spec)
         return dataclasses.replace(_from_object(found), source=digest)

@@ -36,6 +36,16 @@ class Model:
     loaded: bool = False
     """Whether gammacert built it, and so may choose its device."""
 
+    recipe: dict[str, Any] | None = None
+    """The architecture and the settings from which a checkpoint can build it again."""
+    smoothing: dict[str, Any] = field(default_factory=dict)
+    """What it was trained under: the defaults for certifying and serving it."""
+
+    @property
+    def module(self) -> torch.nn.Module:
+        assert isinstance(self.forward, torch.nn.Module)
+        return self.forward
+
     def with_steps(self, **changes: Any) -> "Model":
         return replace(self, preprocess=replace(self.preprocess, **changes))
 

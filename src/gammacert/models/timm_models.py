@@ -15,7 +15,9 @@ def load_timm(name: str, weights: Path | None) -> Model:
     timm = require("timm", "timm")
     network = _create(timm, name, pretrained=weights is None)
     if weights is None:
-        return _with_names(timm, Model(network, preprocess=_preprocess(timm, network), source=name))
+        recipe = {"architecture": f"timm:{name}"}
+        model = Model(network, preprocess=_preprocess(timm, network), source=name, recipe=recipe)
+        return _with_names(timm, model)
 
     tensors, config, sizes = read_weights(weights), network.pretrained_cfg, {}
     # A fine-tuned model has its own number of classes, and perhaps of channels.
@@ -24,10 +26,16 @@ def load_timm(name: str, weights: Path | None) -> Model:
         weight = tensors.get(f"{layer[0] if isinstance(layer, tuple | list) else layer}.weight")
         if weight is not None:
             sizes[argument] = weight.shape[axis]
-    network = fill(_create(timm, name, pretrained=False, **sizes), tensors, weights)
+    model = untrained_timm(name, sizes.get("num_classes"), sizes.get("in_chans"))
+    fill(model.module, tensors, weights)
+    return model
+
+
+def untrained_timm(name: str, classes: int | None, channels: int | None) -> Model:
+    timm = require("timm", "timm")
+    network = _create(timm, name, pretrained=False, num_classes=classes, in_chans=channels)
     steps = _preprocess(timm, network)
-    if sizes.get("in_chans") == 1:
-        # The configuration is for colour, and says nothing about how grey was normalised.
+    if channels == 1:
         steps = dataclasses.replace(steps, channels=1, assumes_eight_bit=True)
     return Model(network, preprocess=steps, source=name)
 

@@ -88,7 +88,7 @@ def _changed(small: Image, transform: Transform, factor: float) -> Image:
     if isinstance(transform, Rescale):
         size = np.maximum(np.rint(np.multiply(small.pixels.shape[:2], min(factor, 8))), 1)
         return Image(transform.through(small.pixels, size, 255), 255)
-    return Image(transform.apply(np.arange(256) / 255, np.array([factor]))[0][small.pixels], 1)
+    return Image(transform.apply(np.arange(256) / 255, factor)[small.pixels], 1)
 
 
 def _thumbnail(image: Image) -> Image:

@@ -1,6 +1,7 @@
-"""A progress bar on standard error."""
+"""Progress on standard error."""
 
 from collections.abc import Callable
+from typing import Self
 
 from rich import progress
 from rich.console import Console
@@ -12,31 +13,55 @@ from gammacert.runs.records import Record
 from gammacert.runs.store import Manifest
 
 
-class ProgressBar(Watcher):
-    def __init__(self) -> None:
-        self._console = Console(stderr=True, markup=False, emoji=False, highlight=False)
-        self._passes = 0
+class StepsBar:
+    """One bar, which a log does not get, with lines of text above it, which it does."""
+
+    def __init__(self, shown: bool = True) -> None:
+        console = Console(stderr=True, markup=False, emoji=False, highlight=False, quiet=not shown)
+        self._live = shown and (console.is_terminal or console.is_jupyter)
         self._bar = progress.Progress(
             progress.BarColumn(),
             progress.MofNCompleteColumn(),
-            progress.TextColumn("inputs, {task.fields[passes]:,} passes,"),
             progress.TimeRemainingColumn(),
-            progress.TextColumn("left"),
-            console=self._console,
+            progress.TextColumn("{task.description}"),
+            console=console,
             transient=True,
             refresh_per_second=3,
             redirect_stdout=False,
-            disable=not (self._console.is_terminal or self._console.is_jupyter),
         )
+        self._task = self._bar.add_task("")
+
+    def __enter__(self) -> Self:
+        if self._live:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._live:
+            self._bar.stop()
+
+    def stage(self, text: str, total: int | None, done: int = 0) -> Callable[[], None]:
+        """Start the bar again. Returns the function that advances it."""
+        self._bar.remove_task(self._task)
+        self._task = self._bar.add_task(text, total=total, completed=done)
+        return lambda: self._bar.advance(self._task)
+
+    def describe(self, text: str) -> None:
+        self._bar.update(self._task, description=text)
+
+    def say(self, text: str) -> None:
+        self._bar.console.print(printable(text), soft_wrap=True)
+
+
+class RunProgress(Watcher):
+    def __init__(self, bar: StepsBar) -> None:
+        self._bar, self._passes = bar, 0
 
     def start(self, manifest: Manifest, done: int) -> None:
-        self.say(f"Preprocessing: {manifest['model']['preprocessing']}")
+        self._bar.say(f"Preprocessing: {manifest['model']['preprocessing']}")
         if done:
-            self.say(f"Resuming after {done:,} inputs.")
-        self._task = self._bar.add_task(
-            "", total=manifest["data"]["inputs"], completed=done, passes=0
-        )
-        self._bar.start()
+            self._bar.say(f"Resuming after {done:,} inputs.")
+        self._advance = self._bar.stage("", manifest["data"]["inputs"], done)
 
     def expect(self, foresee: Callable[[], Forecast | None], inputs: int | None) -> None:
         if (forecast := foresee()) is None:
@@ -47,18 +72,11 @@ class ProgressBar(Watcher):
                 f" an input: up to {forecast.passes * inputs:,.0f} passes and "
                 f"{duration(forecast.seconds * inputs)} in all"
             )
-        self.say(f"{text}. A refuted input usually takes a few dozen passes.")
-
-    def say(self, text: str) -> None:
-        self._console.print(printable(text), soft_wrap=True)
+        self._bar.say(f"{text}. A refuted input usually takes a few dozen passes.")
 
     def passes(self, count: int) -> None:
         self._passes += count
-        self._bar.update(self._task, passes=self._passes)
+        self._bar.describe(f"{self._passes:,} passes")
 
     def record(self, record: Record) -> None:
-        self._bar.advance(self._task)
-
-    def stop(self) -> None:
-        if not self._bar.disable:
-            self._bar.stop()
+        self._advance()

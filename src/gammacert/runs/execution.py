@@ -57,8 +57,6 @@ class Watcher:
 
     def record(self, record: Record) -> None: ...
 
-    def stop(self) -> None: ...
-
 
 def execute(
     task: Task, model: Model, dataset: Dataset, options: Options, watcher: Watcher, stack: ExitStack
@@ -84,7 +82,6 @@ def execute(
     labelled = (_labelled(one, labelling) for one in inputs)
     todo = (one for one in labelled if one.id not in done)
     watcher.start(manifest, len(records))
-    stack.callback(watcher.stop)
     if isinstance(task.method, Exhaustive) and not manifest["finished"]:
         remaining = dataset.size and dataset.size - len(records)
         watcher.expect(partial(forecast, task.method, bench, dataset), remaining)

@@ -5,7 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from gammacert.data.inputs import Dataset
+from gammacert.data.loading import load_data
 from gammacert.errors import UsageError
+from gammacert.models.loading import load_model
+from gammacert.models.model import Model
 
 Path = str | os.PathLike[str]
 
@@ -33,3 +37,15 @@ class Options:
             raise UsageError(f"The stage is original or resized, not {self.stage!r}.")
         if self.batch_size is not None and self.batch_size < 1:
             raise UsageError(f"The batch size must be at least 1, not {self.batch_size}.")
+
+    def load_model(self, model: Any) -> Model:
+        return load_model(
+            model,
+            weights=self.weights,
+            preprocess=self.preprocess,
+            classes=self.classes,
+            threshold=self.threshold,
+        )
+
+    def load_data(self, data: Any) -> Dataset:
+        return load_data(data, self.labels, self.limit, self.bits, self.window)

@@ -62,6 +62,20 @@ def read_records(folder: Path) -> list[Record]:
     return records
 
 
+@contextmanager
+def locked(target: Path, lock: Path) -> Iterator[None]:
+    """Keep other processes from `target`. The system drops the lock however this one ends."""
+    try:
+        lock.parent.mkdir(parents=True, exist_ok=True)
+        held = FileLock(lock).acquire(blocking=False)
+    except Timeout:
+        raise UsageError(f"Another process is writing {target}. Wait for it to end.") from None
+    except OSError as error:
+        raise UsageError(f"{target} cannot be written ({error}). Use another --out.") from error
+    with held:
+        yield
+
+
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -69,15 +83,7 @@ class Store:
     @classmethod
     @contextmanager
     def locked(cls, folder: Path) -> Iterator["Store"]:
-        """The system drops the lock when its process ends, however that happens."""
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            held = FileLock(folder / ".lock").acquire(blocking=False)
-        except Timeout:
-            raise UsageError(f"Another process is writing {folder}. Wait for it to end.") from None
-        except OSError as error:
-            raise UsageError(f"{folder} cannot be written ({error}). Use another --out.") from error
-        with held:
+        with locked(folder, folder / ".lock"):
             yield cls(folder)
 
     def earlier(self) -> Manifest | None:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -20,9 +20,9 @@ _LEAST_FACTOR = 1e-3
 class Gamma:
     name: ClassVar[str] = "gamma"
 
-    def apply(self, values: Floats, factors: Floats) -> Floats:
-        """One row of transformed `values` for each factor."""
-        return values ** factors[:, None]
+    def apply(self, values: Any, factors: Any) -> Any:
+        """On arrays or tensors that broadcast."""
+        return values**factors
 
     def composable(self, values: Floats) -> tuple[Interval, str]:
         """Gamma composes until float32 can no longer hold the darkest value that is not black."""

@@ -21,6 +21,13 @@ def parse_transform(text: str) -> Transform:
     return Gamma()
 
 
+def check_noise(noise: float | None) -> float | None:
+    """A noise of 0 is none."""
+    if noise is not None and not 0 <= noise < math.inf:
+        raise UsageError(f"The noise is a standard deviation, such as 0.25, not {noise}.")
+    return noise or None
+
+
 @dataclass(frozen=True)
 class Smoothing:
     """The smoothed model answers with the likeliest class under a random factor.
@@ -47,11 +54,15 @@ class Smoothing:
                 "does not. So smoothing certifies nothing about it. Use `prove --transform "
                 "rescale`, which tries every intermediate size."
             )
-        if noise is not None and not 0 < noise < math.inf:
-            raise UsageError(
-                f"The noise is a standard deviation above 0, such as 0.25, not {noise}."
-            )
-        return cls(chosen, parse_distribution(distribution), noise)
+        return cls(chosen, parse_distribution(distribution), check_noise(noise))
+
+    @classmethod
+    def given(cls, defaults: dict[str, Any], **given: Any) -> "Smoothing":
+        """What a user gave, and for each None what a checkpoint or a run says."""
+        merged = {
+            key: defaults.get(key) if value is None else value for key, value in given.items()
+        }
+        return cls.parse(**{key: value for key, value in merged.items() if value is not None})
 
     def settings(self) -> dict[str, Any]:
         """The arguments from which `parse` builds an equal value."""

@@ -1,0 +1,1 @@
+"""Training under the smoothing that will be certified."""
