@@ -1,0 +1,66 @@
+"""The recipes of docs/training.md, and the cost of an epoch."""
+
+import statistics
+import tempfile
+import time
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import gammacert
+from gammacert.data.loading import load_data
+from gammacert.training.loop import Trainer
+
+from measuring import PLAIN, TEST, main, mean_passes
+
+
+def recipes(folder):
+    """Expects the two checkpoints that docs/training.md trains, in the current folder."""
+    for span in ((0.154, 2.44), (0.25, 4)):
+        results = gammacert.certify("wide.safetensors", folder / TEST, range=span, limit=1000)
+        plain = results.summary()["plain_accuracy"]
+        print(
+            f"{span}: {results.accuracy():.3f} in {mean_passes(results):.1f} passes; plain {plain}"
+        )
+    results = gammacert.certify("noisy.safetensors", folder / TEST, limit=300)
+    print(f"double smoothing: {results.accuracy():.3f} in {mean_passes(results):.0f} passes")
+
+
+def bare_epoch(folder, images, labels):
+    """As fast as we know how: channels-last, and everything already in memory."""
+    network = gammacert.load_model(folder / PLAIN).forward.to(memory_format=torch.channels_last)
+    optimiser = torch.optim.SGD(network.parameters(), 0.01, momentum=0.9, weight_decay=5e-4)
+    pixels, labels = torch.tensor(images).permute(0, 3, 1, 2) / 255, torch.tensor(labels)
+    began = time.perf_counter()
+    for rows in torch.randperm(len(labels)).split(128):
+        optimiser.zero_grad()
+        torch.nn.functional.cross_entropy(network(pixels[rows]), labels[rows]).backward()
+        optimiser.step()
+    return time.perf_counter() - began
+
+
+def epoch(folder):
+    """Ours includes the augmentation and the validation."""
+    inputs = list(islice(load_data(folder / "cifar10-train").inputs(), 3840))
+    images, labels = np.stack([one.load().pixels for one in inputs]), [one.label for one in inputs]
+    ratios, run_epoch = [], Trainer.run_epoch
+
+    def timed_beside_bare(*arguments):
+        began = time.perf_counter()
+        result = run_epoch(*arguments)
+        ratios.append((time.perf_counter() - began) / bare_epoch(folder, images, labels))
+        return result
+
+    Trainer.run_epoch = timed_beside_bare
+    with tempfile.TemporaryDirectory() as out:
+        options = {"start": folder / PLAIN, "labels": labels, "range": (0.154, 4), "epochs": 5}
+        gammacert.train(images, Path(out, "a.safetensors"), **options)
+    print(
+        f"ours / bare: {[round(one, 2) for one in ratios]}, median {statistics.median(ratios):.2f}"
+    )
+
+
+if __name__ == "__main__":
+    main(__doc__, recipes, epoch)

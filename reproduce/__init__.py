@@ -1,0 +1,1 @@
+"""The tables and figures of Muravev and Petiushko. See docs/reproduction.md."""

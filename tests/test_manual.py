@@ -1,0 +1,140 @@
+"""The manual's examples, run as they are written, on small stand-ins for the user's files."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+
+from samples import (
+    checkpoint,
+    flat,
+    noise,
+    run,
+    save,
+    save_dicom,
+    save_onnx,
+    save_parquet,
+    save_transformer,
+)
+
+ROOT = Path(__file__).parent.parent
+
+
+def follow(page):
+    """A block that starts with a file's name in a comment is that file."""
+    variables, scope, ran = {}, {}, 0
+    for language, text in re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(), re.S):
+        if name := re.match(r"# (\S+\.(?:toml|py))\n", text):
+            Path(name[1]).write_text(text)
+        elif language == "python":
+            exec(text, scope)
+            ran += 1
+        for line in text.replace("\\\n", " ").splitlines() if language == "sh" else ():
+            variables.update(re.findall(r'^(\w+)="(.*)"$', line))
+            if line.startswith("gammacert "):
+                line = re.sub(r"\$(\w+)", lambda found: variables[found[1]], line.split(" > ")[0])
+                done = run(*shlex.split(line, comments=True)[1:])
+                assert done.exit_code == 0, f"{line}\n{done.output}"
+                ran += 1
+    assert ran
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def small_timm(monkeypatch):
+    """A tiny network in place of any that timm is asked for, so that nothing is downloaded."""
+    create = timm.create_model
+    monkeypatch.setattr(
+        timm, "create_model", lambda name, pretrained, **sizes: seeded(create, **sizes)
+    )
+    return create
+
+
+def seeded(create, **sizes):
+    torch.manual_seed(0)
+    return create("test_resnet", **sizes)
+
+
+def test_the_readme(small_timm):
+    save(Path("photos/a.png"), noise(60, 80, 3) // 32 * 32)
+    follow("README.md")
+    assert Path("run/report.html").exists()
+
+
+def test_the_demo(small_timm):
+    done = run("demo")
+    assert done.exit_code == 0 and "of 6)" in done.stdout
+    assert Path("gammacert-demo/report.html").exists()
+
+
+def test_photos_and_a_release_gate(small_timm):
+    for name, level in (("cat", 30), ("dog", 220)):
+        save(Path(f"photos/{name}/a.jpg"), flat(level, side=600)[0])
+    save_file(small_timm("test_resnet", num_classes=2).state_dict(), "tuned.safetensors")
+    save_onnx("model.onnx", np.tile([-1.0, 1.0], (224 * 224 * 3, 1)), (4, 224, 224, 3))
+    follow("docs/how-to-photos.md")
+    assert "0 of the 2 inputs" in Path("changes/report.html").read_text()
+
+
+def test_medical_images():
+    pixels = np.random.default_rng(0).integers(4096, size=(40, 40)).astype(np.uint16)
+    save_dicom(Path("a.dcm"), pixels, colours="MONOCHROME1")
+    save(Path("b.png"), pixels * 16)
+    save(Path("c.tif"), pixels * 16)
+    Path("labels.csv").write_text("file,label\na.dcm,normal\nb.png,finding\nc.tif,finding\n")
+    layers = {"0": torch.nn.Conv2d(1, 4, 5), "3": torch.nn.Linear(196, 1)}
+    torch.save(torch.nn.ModuleDict(layers).state_dict(), "weights.pt")
+    follow("docs/how-to-medical.md")
+    assert "image/png" not in Path("shared.html").read_text()
+
+
+def test_notebooks():
+    save_transformer("my-team/my-model")
+    save_parquet(
+        Path("data/test-00000-of-00001.parquet"), noise(3, 9, 9, 3), [0, 1, 0], ["dog", "cat"]
+    )
+    follow("docs/how-to-notebook.md")
+    assert Path("comparison/accuracy.svg").exists()
+
+
+def test_double_smoothing():
+    checkpoint(Path("model.safetensors"))
+    for folder in ("images", "new-images"):
+        save(Path(folder, "a.png"), noise(32, 32, 3))
+    follow("docs/double-smoothing.md")
+    assert Path("errors/conversion-error.png").exists()
+
+
+def test_training():
+    for name, level in (("dark", 30), ("pale", 220)):
+        save(Path(f"images/{name}/a.png"), flat(level, side=32)[0])
+    follow("docs/training.md")
+    assert Path("robust.safetensors").exists()
+
+
+def test_reports():
+    for name in ("run", "old", "new"):
+        shutil.copytree(ROOT / "tests/runs/format-1", name)
+    follow("docs/runs.md")
+    assert Path("changes/worse.csv").exists()
+
+
+def test_every_link_leads_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
+            assert (page.parent / target).exists(), (page.name, target)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.M)
+                slugs = [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings]
+                assert anchor in slugs, (page.name, target, anchor)
