@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 from matplotlib.figure import Figure
 
-from gammacert.reports.curves import accuracy_at, factor_axis
+from gammacert.reports.curves import accuracy_at
+from gammacert.reports.figures import factor_axis
 from reproduce.tables import CIFAR, IMAGENET, NARROW, STORED_ROWS, WIDE, papers_accounting
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from skimage import data
 
-from gammacert.reports.curves import new_axes
+from gammacert.reports.figures import new_axes
 from gammacert.theory.distributions import rayleigh
 from gammacert.transforms.gamma import Gamma
 from gammacert.transforms.rescale import Rescale

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 import gammacert
-from gammacert.reports.curves import save_figure
+from gammacert.reports.figures import save_figure
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,13 @@ import io
 import json
 import math
 
+import av
 import numpy as np
 import onnx
 import PIL.Image
 import pyarrow.parquet
 import pydicom
+import soundfile
 import torch
 from safetensors.torch import save_file
 from typer.testing import CliRunner
@@ -142,3 +144,37 @@ def save_transformer(folder, processor="ViTImageProcessor", names=("cat", "dog")
     steps = steps or {"size": {"height": 24, "width": 24}}
     getattr(transformers, processor)(**steps).save_pretrained(folder)
     return folder
+
+
+def tone(peak, samples=800, channels=1):
+    """(samples, channels), as soundfile writes them."""
+    wave = peak * np.sin(np.arange(samples) * np.pi / 8)
+    return np.tile(wave[:, None], channels)
+
+
+def save_sound(path, samples, rate=8000, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, samples, rate, **options)
+    return path
+
+
+def loudness(batch):
+    """Class 1 if the peak is above a tenth of full scale."""
+    excess = batch.abs().amax((1, 2)) - 0.1
+    return torch.stack([-excess, excess], 1)
+
+
+def save_video(path, frames, codec="ffv1", rotation=0):
+    """Lossless with the default codec."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(path, "w") as container:
+        stream = container.add_stream(codec, rate=25)
+        stream.height, stream.width = frames.shape[1:3]
+        stream.pix_fmt = "bgr0" if codec == "ffv1" else "yuv420p"
+        if rotation:
+            stream.set_display_rotation(rotation)
+        container.start_encoding()
+        for frame in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+        container.mux(stream.encode())
+    return path

@@ -8,7 +8,7 @@ from samples import checkpoint, noise
 
 
 def test_items_run_at_the_smallest_size_and_set_the_papers_values_beside_ours(tmp_path):
-    np.savez(tmp_path / "data.npz", x=noise(8, 32, 32, 3), y=np.arange(8) % 3)
+    np.savez(tmp_path / "data.npz", x=noise(8, 32, 32, 3) // 2 + 100, y=np.arange(8) % 3)
     checkpoint(tmp_path / "net.safetensors")
     words = [f"--{name}={tmp_path}/data.npz" for name in ("train", "test")]
     words += [

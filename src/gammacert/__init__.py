@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gammacert.api.bounds import bounds as bounds
+    from gammacert.api.bounds import margin as margin
     from gammacert.api.conversion import conversion_error as conversion_error
     from gammacert.api.demo import demo as demo
     from gammacert.api.reporting import report as report
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from gammacert.api.verbs import predict as predict
     from gammacert.api.verbs import prove as prove
     from gammacert.api.verbs import scan as scan
+    from gammacert.data.inputs import Sound as Sound
+    from gammacert.data.inputs import Video as Video
     from gammacert.errors import DivergedError as DivergedError
     from gammacert.errors import InputError as InputError
     from gammacert.errors import UsageError as UsageError
@@ -39,6 +42,7 @@ _HOMES = {
     "InputError": "errors",
     "load_model": "models.loading",
     "load_run": "api.results",
+    "margin": "api.bounds",
     "Model": "models.model",
     "predict": "api.verbs",
     "prove": "api.verbs",
@@ -47,8 +51,10 @@ _HOMES = {
     "Results": "api.results",
     "scan": "api.verbs",
     "Smoothed": "api.smoothed",
+    "Sound": "data.inputs",
     "train": "api.training",
     "UsageError": "errors",
+    "Video": "data.inputs",
 }
 __all__ = list(_HOMES)
 

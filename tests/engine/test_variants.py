@@ -8,7 +8,7 @@ from torchvision import transforms
 
 import gammacert
 from gammacert.data.inputs import Image
-from gammacert.engine.variants import Variants, resized
+from gammacert.engine.images import ImageVariants, resized
 from gammacert.methods.search import Query
 from gammacert.transforms.gamma import Gamma
 
@@ -21,7 +21,7 @@ def prepared(image, resize_first=False, **preprocess):
     model = gammacert.load_model(brightness, preprocess=preprocess)
     if resize_first:
         image, model = resized(image, model.preprocess), model.with_steps(resize=None)
-    variants = Variants(image, model, Gamma(), torch.device("cpu"))
+    variants = ImageVariants(image, model, Gamma(), torch.device("cpu"))
     return variants.prepared(Query(FACTORS), 0, 4).permute(0, 2, 3, 1).numpy()
 
 
@@ -61,5 +61,5 @@ def test_a_grey_model_keeps_all_sixteen_bits_through_its_resize():
 
 
 def test_gamma_composes_only_while_float32_holds_the_darkest_value():
-    upper = Gamma().composable(np.array([0, 1 / 255, 1]))[0].upper
+    upper = Gamma().facts(np.array([0, 1 / 255, 1])).composable.upper
     assert (1 / 255) ** upper == pytest.approx(np.finfo(np.float32).tiny)

@@ -8,8 +8,9 @@ from gammacert.methods.double_smoothing import DoublePredict, DoubleSmoothing
 from gammacert.methods.fixed_error import FixedError, data_set_allowance
 from gammacert.methods.inner_votes import FALSE_PASS, Voter
 from gammacert.methods.search import Noise
-from gammacert.theory.distributions import parse_distribution, rayleigh
+from gammacert.theory.distributions import rayleigh
 from gammacert.theory.intervals import Interval
+from gammacert.theory.own_distribution import parse_distribution
 
 from truths import LAWS, adversaries, allowed, label_map, settle, wrong_certificates
 

@@ -9,8 +9,8 @@ from gammacert.methods.count import Count
 from gammacert.methods.map import Map
 from gammacert.methods.predict import Predict
 from gammacert.theory import betting, confidence
-from gammacert.theory.distributions import parse_distribution
 from gammacert.theory.intervals import Interval
+from gammacert.theory.own_distribution import parse_distribution
 
 from truths import LAWS, adversaries, allowed, label_map, settle, wrong_certificates
 

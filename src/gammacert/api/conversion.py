@@ -11,16 +11,19 @@ from typing import Any
 import numpy as np
 
 from gammacert.api.tasks import Range, needed_span, rounding_rule
-from gammacert.data.inputs import Image
+from gammacert.data.inputs import Image, Reading
 from gammacert.data.loading import load_data
 from gammacert.errors import UsageError
 from gammacert.methods.fixed_error import ALPHA_E
-from gammacert.reports.curves import plot_errors, save_figure
+from gammacert.reports.curves import plot_errors
+from gammacert.reports.figures import save_figure
 from gammacert.runs.conversion_errors import sample_errors
 from gammacert.runs.store import write_whole
 from gammacert.theory.confidence import check_alpha, least_draws
 from gammacert.theory.conversion import covering_rank
-from gammacert.theory.distributions import Distribution, Floats, parse_distribution
+from gammacert.theory.distributions import Floats
+from gammacert.theory.own_distribution import parse_distribution
+from gammacert.transforms.gamma import Gamma
 from gammacert.transforms.rescale import Rescale
 from gammacert.transforms.smoothing import parse_transform
 
@@ -60,8 +63,8 @@ def conversion_error(
     coverage: float = 0.9,
     alpha: float = ALPHA_E,
     samples: int | None = None,
-    transform: str = "gamma",
-    distribution: str | Distribution = "rayleigh",
+    transform: Any = "gamma",
+    distribution: Any = "rayleigh",
     rounding: str = "nearest",
     seed: int = 0,
     limit: int | None = None,
@@ -77,6 +80,11 @@ def conversion_error(
     check_alpha(alpha)
     span, rule = needed_span(range, "The conversion error"), rounding_rule(rounding)
     chosen, law = parse_transform(transform), parse_distribution(distribution)
+    if not isinstance(chosen, Gamma | Rescale):
+        raise UsageError(
+            "The conversion error is estimated for gamma and rescaling. For gain and contrast it "
+            "is known for each input: use double smoothing with its default accounting."
+        )
     if not 0 < coverage <= 0.9999:
         raise UsageError(
             f"The coverage is a share from 0 to 0.9999, such as 0.9, not {coverage:g}."
@@ -87,7 +95,7 @@ def conversion_error(
     if rank is None:
         raise UsageError(f"This coverage needs from {least:,} to 10,000,000 samples.")
 
-    dataset = load_data(data, None, limit, bits, window)
+    dataset = load_data(data, None, limit, Reading(bits, window))
     errors = sample_errors(dataset, chosen, span, rule, law, samples, seed, stage)
     reach = "on a grid of factors" if isinstance(chosen, Rescale) else "for every factor"
     claim = (

@@ -8,7 +8,8 @@ from pathlib import Path
 from gammacert.api.results import Results, load_run
 from gammacert.errors import UsageError
 from gammacert.reports.comparison import Comparison
-from gammacert.reports.curves import plot_accuracy, render
+from gammacert.reports.curves import plot_accuracy
+from gammacert.reports.figures import render
 from gammacert.reports.page import comparison_page
 from gammacert.reports.summary import Run
 from gammacert.reports.tables import records_csv

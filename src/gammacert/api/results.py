@@ -29,7 +29,7 @@ class Results(Run):
     def __getitem__(self, row: int) -> Record:
         return self.records[row]
 
-    def accuracy(self, range: tuple[float, float] | None = None) -> float:
+    def accuracy(self, range: tuple[float | str, float | str] | None = None) -> float:
         """The share of all inputs that hold on `range`, by default the run's, and are right."""
         span = self.range if range is None else Interval.around_one(*range)
         if span is None:

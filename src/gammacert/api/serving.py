@@ -2,11 +2,13 @@
 
 import dataclasses
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from gammacert.api.tasks import predict_task
+from gammacert.api.tasks import predict_task, trained_defaults
 from gammacert.errors import UsageError
 from gammacert.models.model import Model
 from gammacert.runs.bench import Bench
@@ -19,7 +21,8 @@ from gammacert.transforms.smoothing import Smoothing
 
 @dataclass(frozen=True)
 class Service:
-    task: Task
+    task: Callable[[bool], Task]
+    """Given whether the inputs are sounds, which decides the default transformation."""
     model: Model
     options: Options
 
@@ -36,26 +39,33 @@ def plan_service(
     if from_run is None:
         shared = Options(**options)
         loaded = shared.load_model(model)
-        chosen = Smoothing.given(loaded.smoothing, **smoothing)
-        task = predict_task(passes, 0.001 if alpha is None else alpha, chosen)
-        if chosen.noise is None and loaded.smoothing.get("noise"):
-            task.settings["noise"] = 0
-        return Service(task, loaded, shared)
+
+        @cache
+        def task_for(sound: bool) -> Task:
+            chosen = Smoothing.given(trained_defaults(loaded, sound), **smoothing)
+            task = predict_task(passes, 0.001 if alpha is None else alpha, chosen)
+            if chosen.noise is None and loaded.smoothing.get("noise"):
+                task.settings["noise"] = 0
+            return task
+
+        task_for(False)
+        return Service(task_for, loaded, shared)
 
     manifest = read_manifest(Path(from_run))
     settings, certified_model = manifest["settings"], manifest["model"]
     if manifest["command"] != "certify":
         raise UsageError(f"{from_run} is a {manifest['command']} run. Give one from `certify`.")
-    certified = Smoothing.given(settings, **dict.fromkeys(smoothing))
+    certified = Smoothing.given(settings, **smoothing)
     window = options.get("window") and list(options["window"])
     if (
-        Smoothing.given(settings, **smoothing) != certified
+        not certified.matches(settings)
         or options.get("stage", settings["stage"]) != settings["stage"]
         or window not in (None, settings["window"])
     ):
         raise UsageError(
             f"{from_run} certified another smoothed model. Leave out the transformation, the "
-            "distribution, the noise, the stage and the window, which come from the run."
+            "distribution, the noise, the stage and the window, which come from the run; code of "
+            "your own must be given again, unchanged."
         )
 
     def check(bench: Bench) -> None:
@@ -77,4 +87,6 @@ def plan_service(
         "classes": manifest["arguments"]["classes"],
     }
     shared = Options(**stored | options)
-    return Service(dataclasses.replace(task, check=check), shared.load_model(model), shared)
+    return Service(
+        lambda sound: dataclasses.replace(task, check=check), shared.load_model(model), shared
+    )

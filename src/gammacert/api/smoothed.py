@@ -6,15 +6,15 @@ import threading
 from typing import Any
 
 from gammacert.api.serving import plan_service
+from gammacert.data.inputs import Image, Sound
 from gammacert.engine.devices import choose_device, evaluating
 from gammacert.errors import InputError, UsageError
 from gammacert.runs.bench import Bench
 from gammacert.runs.execution import first_readable
-from gammacert.theory.distributions import Distribution
 
 
 class Smoothed:
-    """Call it on images to get the smoothed model's classes, with None where it abstains.
+    """Call it on inputs to get the smoothed model's classes, with None where it abstains.
 
     Each answer is wrong with probability at most `alpha`. The arguments are those of `predict`.
     Without a `seed` every call draws afresh, so that nobody can shape an input to known draws.
@@ -28,20 +28,26 @@ class Smoothed:
         from_run: str | os.PathLike[str] | None = None,
         passes: int | None = None,
         alpha: float | None = None,
-        transform: str | None = None,
-        distribution: str | Distribution | None = None,
+        transform: Any = None,
+        per_channel: bool | None = None,
+        distribution: Any = None,
         noise: float | None = None,
         seed: int | None = None,
         **options: Any,
     ) -> None:
         for name in options.keys() & {"labels", "limit", "out"}:
             raise TypeError(f"Smoothed takes no {name!r}. Use gammacert.predict for a data set.")
-        smoothing = {"transform": transform, "distribution": distribution, "noise": noise}
+        smoothing = {
+            "transform": transform,
+            "per_channel": per_channel,
+            "distribution": distribution,
+            "noise": noise,
+        }
         service = plan_service(model, from_run, passes, alpha, smoothing, options)
         self._task, self._options, self._seed = service.task, service.options, seed
         self._model = service.model
         self._device = choose_device(self._model, self._options.device)
-        self._benches: dict[tuple[bool, int], Bench] = {}
+        self._benches: dict[tuple[Any, ...], Bench] = {}
         self._turn = threading.Lock()
         self.classes = self._model.classes
         """The names of the classes, where the model has them."""
@@ -54,20 +60,26 @@ class Smoothed:
         """
         if resized and self._options.stage != "resized":
             raise UsageError("This model smooths before it resizes. Give it the original images.")
-        first, inputs = first_readable(self._options.load_data(images))
+        first, inputs = first_readable(self._options.load_data(images, self._model))
         seed = secrets.randbits(128) if self._seed is None else self._seed
         # A trial settles the channels for one kind of image, and must not decide for another.
         image = first.load() if first else None
-        kind = (False, 0) if image is None else (image.picture, image.pixels.shape[2])
+        kind = (
+            (image.picture, image.is_clip, image.shape[-1])
+            if isinstance(image, Image)
+            else (type(image),)
+        )
+        task = self._task(isinstance(image, Sound))
         answers = []
         with self._turn, evaluating(self._model, self._device):
             if kind not in self._benches:
-                transform = self._task.transform
-                bench = Bench.set_up(self._model, transform, self._options, self._device, first)
+                bench = Bench.set_up(
+                    self._model, task.transform, self._options, self._device, first
+                )
                 if image is not None:
-                    self._task.check(bench)
+                    task.check(bench)
                 self._benches[kind] = bench
-            for job in self._benches[kind].drive(self._task.method, inputs, seed, staged=resized):
+            for job in self._benches[kind].drive(task.method, inputs, seed, staged=resized):
                 assert job.verdict is not None
                 if job.verdict.status == "error":
                     raise InputError(f"Input {job.input.id}: {job.verdict.reason}")

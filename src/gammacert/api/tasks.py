@@ -6,23 +6,36 @@ from functools import partial
 from typing import Any
 
 from gammacert.errors import UsageError
+from gammacert.methods.box_map import BoxMap
 from gammacert.methods.count import Count
 from gammacert.methods.double_smoothing import DoublePredict, DoubleSmoothing
 from gammacert.methods.exhaustive import UNSTEADY, Exhaustive
 from gammacert.methods.fixed_error import FixedError
 from gammacert.methods.map import Map
 from gammacert.methods.predict import Predict
-from gammacert.methods.scan import Scan
+from gammacert.methods.scan import BoxScan, Scan
 from gammacert.methods.search import Facts, Method
+from gammacert.models.model import Model
 from gammacert.runs.bench import Bench
 from gammacert.runs.execution import Task
 from gammacert.theory.confidence import check_alpha
 from gammacert.theory.intervals import Interval
-from gammacert.theory.quantisation import Rule
+from gammacert.theory.quantisation import Rule, Staircase
+from gammacert.transforms.gamma import Gamma
+from gammacert.transforms.own import OwnTransform
 from gammacert.transforms.rescale import Rescale
-from gammacert.transforms.smoothing import Smoothing, Transform, parse_transform
+from gammacert.transforms.smoothing import Smoothing, Transform, transform_settings
 
-Range = tuple[float, float] | None
+Range = tuple[float | str, float | str] | None
+_NO_ROUNDING = (
+    "What rounding does is known only for the built-in transformations. Use `certify` or `scan` "
+    "in floating point."
+)
+
+
+def trained_defaults(model: Model, sound: bool = False) -> dict[str, Any]:
+    """What the model was trained under. For sound, the transformation is gain."""
+    return {"transform": "gain" if sound or model.preprocess.sound else "gamma"} | model.smoothing
 
 
 def refuse_unused(belongs_to: str, **arguments: Any) -> None:
@@ -68,12 +81,18 @@ def _task(
     method.check()
 
     def check(bench: Bench) -> None:
-        if needs is not None and bench.tried is not None:
-            needs(bench.variants(bench.tried.load()).facts)
+        # Opening an input refuses what does not suit the transformation.
+        plain = isinstance(transform, Gamma) and not transform.per_channel
+        if bench.tried is not None and (needs or not plain or bench.network.model.preprocess.sound):
+            facts = bench.variants(bench.tried.load()).facts
+            if needs is not None:
+                needs(facts)
         if command == "prove" and not bench.repeats:
             raise UsageError(UNSTEADY)
 
-    settings = {"range": span and list(span), "transform": transform.name, **settings}
+    if isinstance(transform, OwnTransform) and (command == "certify" or "smoothed" in settings):
+        transform = dataclasses.replace(transform, checked=True)
+    settings = {"range": span and list(span), **transform_settings(transform), **settings}
     return Task(command, method, transform, settings, check=check)
 
 
@@ -90,11 +109,15 @@ def certify_task(
     chosen: Method
     if method == "map":
         refuse_unused("--method count", runner_up=runner_up)
-        passes = _budget(passes, 256 if span is None else 400)
-        chosen = Map(smoothing.distribution, alpha, passes, span)
+        if smoothing.dimensions == 1:
+            passes = _budget(passes, 256 if span is None else 400)
+            chosen = Map(smoothing.distribution, alpha, passes, span)
+        else:
+            side, passes = needed_span(range, "The map method per channel"), _budget(passes, 1000)
+            chosen = BoxMap(smoothing.distribution, alpha, passes, side, smoothing.dimensions)
     elif method == "count":
         passes = _budget(passes, 1000)
-        chosen = Count(smoothing.distribution, alpha, passes, span, runner_up)
+        chosen = Count(smoothing.distribution, alpha, passes, span, runner_up, smoothing.dimensions)
     else:
         raise UsageError(f"Unknown method {method!r}. Choose map, count or double-smoothing.")
     settings = {"method": method, "passes": passes, "alpha": alpha, "runner_up": runner_up or None}
@@ -119,6 +142,8 @@ def double_smoothing_task(
         raise UsageError(
             "Double smoothing needs --noise: what the model was trained with, such as 0.25."
         )
+    if isinstance(smoothing.transform, OwnTransform):
+        raise UsageError(_NO_ROUNDING)
     settings = smoothing.settings() | {"method": "double-smoothing", "passes": passes}
     settings |= {"alpha": alpha, "rounding": rounding, "accounting": accounting}
     shared = smoothing.distribution, alpha, passes, span, smoothing.noise
@@ -143,8 +168,19 @@ def double_smoothing_task(
     return dataclasses.replace(task, derived={"error": fixed.error})
 
 
+def _staircase(transform: Transform, rounding: str) -> Callable[[Facts], Staircase]:
+    if isinstance(transform, OwnTransform):
+        raise UsageError(_NO_ROUNDING)
+    return partial(transform.staircase, rounding=rounding)
+
+
 def prove_task(range: Range, rounding: str, passes: int | None, transform: Transform) -> Task:
-    span, staircase = needed_span(range, "A proof"), partial(transform.staircase, rounding=rounding)
+    if transform.per_channel:
+        raise UsageError(
+            "A factor for each channel cubes a proof's passes, into the billions. Use `scan "
+            "--per-channel` for evidence, or `certify --per-channel`."
+        )
+    span, staircase = needed_span(range, "A proof"), _staircase(transform, rounding)
     method = Exhaustive(span, staircase, None if passes is None else _budget(passes, 0))
     settings = {"rounding": rounding, "passes": method.passes}
     return _task("prove", method, transform, span, settings, staircase)
@@ -154,7 +190,8 @@ def predict_task(passes: int | None, alpha: float, smoothing: Smoothing) -> Task
     check_alpha(alpha)
     method: Method
     if smoothing.noise is None:
-        method = Predict(smoothing.distribution, alpha, passes := _budget(passes, 1000))
+        passes = _budget(passes, 1000)
+        method = Predict(smoothing.distribution, alpha, passes, smoothing.dimensions)
     else:
         passes = _budget(passes, 4000)
         method = DoublePredict(smoothing.distribution, alpha, passes, smoothing.noise)
@@ -162,16 +199,18 @@ def predict_task(passes: int | None, alpha: float, smoothing: Smoothing) -> Task
     return _task("predict", method, smoothing.transform, None, settings)
 
 
-def scan_task(range: Range, step: float, rounding: str | None, name: str) -> Task:
-    span, transform, staircase = _span(range), parse_transform(name), None
+def scan_task(range: Range, step: float, rounding: str | None, transform: Transform) -> Task:
+    span, staircase = _span(range), None
     if rounding is not None or isinstance(transform, Rescale):
         rounding = rounding_rule(rounding)
-        staircase = partial(transform.staircase, rounding=rounding)
-    method = Scan(span, step, staircase=staircase)
+        staircase = _staircase(transform, rounding)
+    method = (BoxScan if transform.per_channel else Scan)(span, step, staircase=staircase)
     return _task("scan", method, transform, span, {"step": step, "rounding": rounding}, staircase)
 
 
 def smoothed_scan_task(range: Range, step: float, passes: int | None, smoothing: Smoothing) -> Task:
+    if smoothing.dimensions > 1:
+        raise UsageError("A smoothed scan takes one factor. Use `certify --per-channel`.")
     span = _span(range)
     method = Scan(span, step, smoothing.distribution, _budget(passes, Scan.passes))
     settings = smoothing.settings() | {"step": step, "smoothed": True, "passes": method.passes}

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from gammacert.api.tasks import Range
+from gammacert.data.inputs import Reading
 from gammacert.data.labels import Labelling
 from gammacert.data.loading import load_data
 from gammacert.engine.devices import choose_device, keep_freed_memory
@@ -19,7 +20,6 @@ from gammacert.models.checkpoint import Checkpoint
 from gammacert.models.preprocessing import read_settings
 from gammacert.reports.progress import StepsBar
 from gammacert.runs.store import locked, write_whole
-from gammacert.theory.distributions import Distribution
 from gammacert.training.augmentation import Augmentation
 from gammacert.training.examples import collect
 from gammacert.training.loop import Epoch, Trainer
@@ -56,8 +56,9 @@ def train(
     start: str | os.PathLike[str] | None = None,
     architecture: str | None = None,
     range: Range = None,
-    transform: str = "gamma",
-    distribution: str | Distribution = "rayleigh",
+    transform: Any = None,
+    per_channel: bool = False,
+    distribution: Any = "rayleigh",
     noise: float | None = None,
     epochs: int | None = None,
     learning_rate: float | None = None,
@@ -78,18 +79,28 @@ def train(
     path = Path(out)
     if path.suffix.lower() != ".safetensors":
         raise UsageError(f"A checkpoint's name ends in .safetensors, and {path} does not.")
-    augmentation = Augmentation(transform, distribution, noise=noise, range=range)
-    smoothing: dict[str, Any] = {}
-    if not isinstance(augmentation.transform, Rescale):
-        smoothing = Smoothing.parse(transform, distribution, noise).settings()
-        smoothing["range"] = range and list(augmentation.range)
-    dataset = load_data(data, labels, limit, bits, window).with_labels()
+    dataset = load_data(data, labels, limit, Reading(bits, window, frames=1)).with_labels()
 
     with ExitStack() as stack:
         stack.enter_context(torch.random.fork_rng())
         torch.manual_seed(more.get("seed", 0))
         settings = {} if preprocess is None else read_settings(preprocess)
         model = starting_model(dataset, start, architecture, settings)
+        sound = model.preprocess.sound
+        augmentation = Augmentation(
+            transform or ("gain" if sound else "gamma"),
+            distribution,
+            noise=noise,
+            range=range,
+            per_channel=per_channel,
+            sound=sound,
+        )
+        smoothing: dict[str, Any] = {}
+        if not isinstance(augmentation.transform, Rescale):
+            smoothing = Smoothing.parse(
+                augmentation.transform, augmentation.distribution, noise, per_channel
+            ).settings()
+            smoothing["range"] = range and list(augmentation.range)
         model = dataclasses.replace(model, smoothing=smoothing, loaded=True)
         rates = (1e-3, 2e-4) if model.source.startswith("timm:") else (0.1, 0.04)
         recipe = Recipe(
@@ -106,7 +117,7 @@ def train(
         examples = collect(dataset, model, labelling, scratch, bar.stage("Reading", dataset.size))
         identity = {
             **dataclasses.asdict(recipe),
-            "augmentation": ascii(vars(augmentation)),
+            "augmentation": smoothing or ascii(vars(augmentation)),
             "preprocessing": str(model.preprocess),
             "start": model.fingerprint() if start is not None else model.source,
             "data": examples.digest,

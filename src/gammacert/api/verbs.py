@@ -1,9 +1,9 @@
 """The verbs. Each takes a model, data, its own settings, and the options that all share.
 
 A model is a name or path, a torch module, a function from batches to logits, or a `Model`. Data is
-a path, an array, a tensor, a PIL image, or a collection of these. The shared options are the
-fields of `Options`, which docs/reference.md describes. A checkpoint from `train` supplies the
-transformation, the distribution and the noise that are left out.
+a path, an array, a tensor, a PIL image, a `Sound`, a `Video`, or a collection of these. The shared
+options are the fields of `Options`, which docs/reference.md describes. A checkpoint from `train`
+supplies the transformation, the distribution and the noise that are left out.
 """
 
 import dataclasses
@@ -26,17 +26,17 @@ from gammacert.api.tasks import (
     rounding_rule,
     scan_task,
     smoothed_scan_task,
+    trained_defaults,
 )
-from gammacert.data.inputs import Image
-from gammacert.engine.variants import resized
+from gammacert.data.inputs import Dataset, Image
+from gammacert.engine.images import resized
 from gammacert.models.model import Model
 from gammacert.reports.pictures import save_pictures
 from gammacert.reports.progress import RunProgress, StepsBar
 from gammacert.runs.execution import Task, Watcher, execute
 from gammacert.runs.options import Options
 from gammacert.runs.store import write_whole
-from gammacert.theory.distributions import Distribution
-from gammacert.transforms.smoothing import Smoothing, parse_transform
+from gammacert.transforms.smoothing import Smoothing, chosen, parse_transform
 
 
 def certify(
@@ -47,8 +47,9 @@ def certify(
     method: str | None = None,
     passes: int | None = None,
     alpha: float = 0.001,
-    transform: str | None = None,
-    distribution: str | Distribution | None = None,
+    transform: Any = None,
+    per_channel: bool | None = None,
+    distribution: Any = None,
     runner_up: bool = False,
     noise: float | None = None,
     rounding: str | None = None,
@@ -65,23 +66,27 @@ def certify(
     that `passes` allows. The method `double-smoothing`, with `noise`, also covers an attacked
     image that was rounded by `rounding` and stored.
     """
-    shared = Options(**options)
-    model = shared.load_model(model)
-    trained = model.smoothing
-    method = method or ("double-smoothing" if trained.get("noise") and noise != 0 else "map")
-    method = method.lower().replace("_", "-")
+    shared, model, dataset, trained = _load(model, data, options)
     smoothing = Smoothing.given(
-        trained, transform=transform, distribution=distribution, noise=noise
+        trained,
+        transform=transform,
+        per_channel=per_channel,
+        distribution=distribution,
+        noise=noise,
     )
+    usual = "count" if smoothing.dimensions > 1 and range is None else "map"
+    method = method or ("double-smoothing" if trained.get("noise") and noise != 0 else usual)
+    method = method.lower().replace("_", "-")
     if method != "double-smoothing":
         smoothing = dataclasses.replace(smoothing, noise=None)
         unused = {"noise": noise or None, "rounding": rounding, "accounting": accounting}
         refuse_unused("--method double-smoothing", **unused, coverage=coverage, tau=tau)
         task = certify_task(range, method, passes, alpha, smoothing, runner_up)
-        return _run(task, model, data, shared, progress)
+        return _run(task, model, dataset, shared, progress)
 
     refuse_unused("--method count", runner_up=runner_up)
-    rule = rounding_rule(rounding)
+    # Libraries differ in how they round sound, and the bound for `floor` covers them all.
+    rule = rounding_rule(rounding or ("floor" if dataset.sound else None))
     if range is None and trained.get("noise"):
         range = trained["range"] or (0.8, 1.25)
 
@@ -91,14 +96,14 @@ def certify(
         def as_smoothed(image: Image) -> Image:
             image = resized(image, steps) if shared.stage == "resized" else image
             rgb = steps.channels == 3 or (steps.channels is None and image.picture)
-            shape = (*image.pixels.shape[:2], 3 if rgb else image.pixels.shape[2])
+            shape = (*image.shape[:-1], 3 if rgb else image.shape[-1])
             return Image(np.broadcast_to(image.pixels, shape), image.full_scale)
 
         return conversion_error(
-            shared.load_data(data),
+            dataset,
             range=range,
             coverage=coverage,
-            transform=smoothing.transform.name,
+            transform=smoothing.transform,
             distribution=smoothing.distribution,
             rounding=rule,
             seed=shared.seed,
@@ -116,7 +121,7 @@ def certify(
         tau,
         estimate_error,
     )
-    return _run(task, model, data, shared, progress)
+    return _run(task, model, dataset, shared, progress)
 
 
 def prove(
@@ -126,7 +131,8 @@ def prove(
     range: Range = None,
     rounding: str = "nearest",
     passes: int | None = None,
-    transform: str | None = None,
+    transform: Any = None,
+    per_channel: bool | None = None,
     progress: bool = False,
     **options: Any,
 ) -> Results:
@@ -135,11 +141,10 @@ def prove(
     Each input is proved, or refuted with a counterexample. One that reaches the cap of `passes`
     is undecided, and keeps the interval that was proved so far.
     """
-    shared = Options(**options)
-    model = shared.load_model(model)
-    chosen = parse_transform(transform or model.smoothing.get("transform", "gamma"))
-    task = prove_task(range, rounding_rule(rounding), passes, chosen)
-    return _run(task, model, data, shared, progress)
+    shared, model, dataset, trained = _load(model, data, options)
+    attack = parse_transform(chosen(trained, "transform", transform), bool(per_channel))
+    task = prove_task(range, rounding_rule(rounding), passes, attack)
+    return _run(task, model, dataset, shared, progress)
 
 
 def scan(
@@ -151,8 +156,9 @@ def scan(
     rounding: str | None = None,
     smoothed: bool = False,
     passes: int | None = None,
-    transform: str | None = None,
-    distribution: str | Distribution | None = None,
+    transform: Any = None,
+    per_channel: bool | None = None,
+    distribution: Any = None,
     progress: bool = False,
     **options: Any,
 ) -> Results:
@@ -160,19 +166,22 @@ def scan(
 
     With `rounding`, each step is stored as integers first, as `prove` does.
     """
-    shared = Options(**options)
-    model = shared.load_model(model)
-    transform = transform or model.smoothing.get("transform", "gamma")
+    shared, model, dataset, trained = _load(model, data, options)
     if smoothed:
         refuse_unused("the plain model, or with double smoothing", rounding=rounding)
         smoothing = Smoothing.given(
-            model.smoothing, transform=transform, distribution=distribution, noise=0
+            trained,
+            transform=transform,
+            per_channel=per_channel,
+            distribution=distribution,
+            noise=0,
         )
         task = smoothed_scan_task(range, step, passes, smoothing)
     else:
         refuse_unused("--smoothed", passes=passes, distribution=distribution)
-        task = scan_task(range, step, rounding, transform)
-    return _run(task, model, data, shared, progress)
+        attack = parse_transform(chosen(trained, "transform", transform), bool(per_channel))
+        task = scan_task(range, step, rounding, attack)
+    return _run(task, model, dataset, shared, progress)
 
 
 def predict(
@@ -182,8 +191,9 @@ def predict(
     from_run: str | os.PathLike[str] | None = None,
     passes: int | None = None,
     alpha: float | None = None,
-    transform: str | None = None,
-    distribution: str | Distribution | None = None,
+    transform: Any = None,
+    per_channel: bool | None = None,
+    distribution: Any = None,
     noise: float | None = None,
     progress: bool = False,
     **options: Any,
@@ -193,13 +203,27 @@ def predict(
     `from_run` serves exactly the smoothed model that a stored run certified. A model whose weights,
     code, preprocessing or outputs on test patterns differ is refused.
     """
-    smoothing = {"transform": transform, "distribution": distribution, "noise": noise}
+    smoothing = {
+        "transform": transform,
+        "per_channel": per_channel,
+        "distribution": distribution,
+        "noise": noise,
+    }
     service = plan_service(model, from_run, passes, alpha, smoothing, options)
-    return _run(service.task, service.model, data, service.options, progress)
+    dataset = service.options.load_data(data, service.model)
+    return _run(service.task(dataset.sound), service.model, dataset, service.options, progress)
 
 
-def _run(task: Task, model: Model, data: Any, options: Options, progress: bool) -> Results:
-    dataset = options.load_data(data)
+def _load(
+    model: Any, data: Any, options: dict[str, Any]
+) -> tuple[Options, Model, Dataset, dict[str, Any]]:
+    shared = Options(**options)
+    loaded = shared.load_model(model)
+    dataset = shared.load_data(data, loaded)
+    return shared, loaded, dataset, trained_defaults(loaded, dataset.sound)
+
+
+def _run(task: Task, model: Model, dataset: Dataset, options: Options, progress: bool) -> Results:
     folder = None if options.out is None else Path(options.out)
     with ExitStack() as stack:
         watcher = RunProgress(stack.enter_context(StepsBar())) if progress else Watcher()

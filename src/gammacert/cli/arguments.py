@@ -24,23 +24,36 @@ Model = Annotated[
 Data = Annotated[
     str,
     typer.Argument(
-        metavar="DATA", help="An image, a folder, a CSV of paths and labels, an .npz or Parquet."
+        metavar="DATA",
+        help="An image, sound or video, a folder, a CSV of paths and labels, an .npz or Parquet.",
     ),
 ]
 Range = Annotated[
-    tuple[float, float] | None,
-    option("The factors to cover, which must include 1. A gamma of 2 darkens.", metavar="LO HI"),
+    tuple[str, str] | None,
+    option(
+        "The factors to cover, which must include 1, such as 0.5 2 or -10dB 10dB. "
+        "A gamma of 2 darkens.",
+        metavar="LO HI",
+    ),
 ]
 Alpha = Annotated[float | None, option("The chance of a wrong answer, for each input (0.001).")]
 Transform = Annotated[
     str | None,
-    option("gamma (default), or rescale[:RESAMPLER] where no smoothing is needed.", metavar="NAME"),
+    option(
+        "gamma (default), gain (default for sound), contrast[:PIVOT], "
+        "rescale[:RESAMPLER], or FILE.py:NAME.",
+        metavar="NAME",
+    ),
+]
+PerChannel = Annotated[
+    bool | None, option("A factor for each of red, green and blue.", "--per-channel/--one-factor")
 ]
 Distribution = Annotated[
     str | None,
     option(
         "Of the smoothing factor: rayleigh (default), inverse-rayleigh, weibull, frechet, "
-        "log-normal, log-laplace or log-uniform. Settings follow a colon: weibull:shape=3.",
+        "log-normal, log-laplace, log-uniform or FILE.py:NAME. Settings follow a colon: "
+        "weibull:shape=3.",
         metavar="NAME",
     ),
 ]

@@ -20,6 +20,7 @@ from gammacert.cli.arguments import (
     Limit,
     Model,
     Noise,
+    PerChannel,
     Preprocess,
     Range,
     Require,
@@ -31,13 +32,14 @@ from gammacert.cli.arguments import (
 )
 from gammacert.cli.display import explained, finish, say
 from gammacert.errors import UsageError
+from gammacert.theory.intervals import parse_factor
 
 app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode="markdown",
-    help="""Does a classifier's answer survive a change of gamma?
+    help="""Does a classifier's answer survive a change of gamma, gain, contrast or volume?
 
     To ship your model unchanged, use **scan**, then **prove**. To ship its smoothed version, use
     **certify**, and serve it with **predict**.
@@ -88,6 +90,7 @@ def scan(
         int | None, option("With --smoothed: the factors to integrate (600).")
     ] = None,
     transform: Transform = None,
+    per_channel: PerChannel = None,
     distribution: Distribution = None,
     require: Require = None,
 ) -> None:
@@ -102,6 +105,7 @@ def prove(
     rounding: Rounding = None,
     passes: Annotated[int | None, option("The most for an input (no cap).")] = None,
     transform: Transform = None,
+    per_channel: PerChannel = None,
     require: Require = None,
 ) -> None:
     """Prove the model as it is, on every image that --range can store, or find a counterexample."""
@@ -123,7 +127,7 @@ def certify(
         int | None,
         option(
             "The most for an input: 400 with --range, else 256. For count, n (1000). "
-            "For double smoothing, 2000."
+            "Per channel, 1000. For double smoothing, 2000."
         ),
     ] = None,
     alpha: Alpha = None,
@@ -144,6 +148,7 @@ def certify(
         option("For data-set: the share of factors that it may miss for one image (0.1)."),
     ] = None,
     transform: Transform = None,
+    per_channel: PerChannel = None,
     distribution: Distribution = None,
     require: Require = None,
 ) -> None:
@@ -166,6 +171,7 @@ def predict(
     alpha: Alpha = None,
     noise: Noise = None,
     transform: Transform = None,
+    per_channel: PerChannel = None,
     distribution: Distribution = None,
 ) -> None:
     """Give the smoothed model's answers."""
@@ -182,12 +188,16 @@ def train(
     ] = None,
     architecture: Annotated[
         str | None,
-        option("From scratch: cifar-resnet20 (default), 56 or 110, or timm:NAME.", metavar="NAME"),
+        option(
+            "From scratch: cifar-resnet20 (default), 56 or 110, audio-logmel or timm:NAME.",
+            metavar="NAME",
+        ),
     ] = None,
     range: Annotated[
-        tuple[float, float] | None, option("The attacks to train for.", metavar="LO HI")
+        tuple[str, str] | None, option("The attacks to train for.", metavar="LO HI")
     ] = None,
     transform: Transform = None,
+    per_channel: PerChannel = None,
     distribution: Distribution = None,
     noise: Noise = None,
     consistency: Annotated[
@@ -233,14 +243,29 @@ def bounds(
     pa: Annotated[float, option("A lower bound on the top class's probability.")],
     pb: Annotated[float | None, option("An upper bound for each other class (1 - pA).")] = None,
     distribution: Distribution = None,
+    dimensions: Annotated[int, option("How many factors change at once (1).", metavar="N")] = 1,
+    factors: Annotated[
+        str | None, option("Judge these factors together.", metavar="A,B,...")
+    ] = None,
+    plot: Annotated[
+        Path | None, option("Save the region for two factors.", metavar="FILE.png")
+    ] = None,
 ) -> None:
-    """Print the factors that Theorem 3 certifies for given probabilities."""
+    """Print the factors that Theorems 3 and 4 certify for given probabilities."""
+    law = distribution or "rayleigh"
     with explained():
-        interval = gammacert.bounds(pa, pb, distribution or "rayleigh")
-    if interval is None:
+        side = gammacert.bounds(pa, pb, law, dimensions=dimensions, plot=plot)
+        lead = factors and gammacert.margin([*map(parse_factor, factors.split(","))], pa, pb, law)
+    if side is None:
         say("Nothing is certified: pA must be above pB, which is 1 - pA unless --pb gives it.")
+        return
+    if isinstance(lead, float):
+        say(f"The factors {factors} are {'not ' * (lead <= 0)}certified: the margin is {lead:.6g}.")
     else:
-        say(f"The smoothed model keeps its answer for every factor in {interval} (rounded inward).")
+        which = "every factor" if dimensions == 1 else f"any {dimensions} factors"
+        say(f"The smoothed model keeps its answer for {which} in {side} (rounded inward).")
+    if plot is not None:
+        say(f"Plot: {plot}")
 
 
 @app.command()

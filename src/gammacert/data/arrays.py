@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from gammacert.data.inputs import Image, Input, Label
-from gammacert.errors import InputError, UsageError
+from gammacert.data.inputs import Image, Input, Label, Reading
+from gammacert.errors import InputError, UnreadableError, UsageError
 
 
 def from_array(array: NDArray[Any], bits: int | None) -> Image:
@@ -19,6 +20,14 @@ def from_array(array: NDArray[Any], bits: int | None) -> Image:
     elif array.ndim == 3 and array.shape[2] not in (1, 3) and array.shape[0] in (1, 3):
         array = array.transpose(1, 2, 0)
     return Image.checked(array, bits)
+
+
+def from_frames(array: NDArray[Any], reading: Reading) -> Image:
+    """The frames that are used, of a clip with its channels first or last."""
+    if array.ndim != 4 or not len(array):
+        raise UnreadableError(f"A clip is (frames, C, H, W), not {array.shape}.")
+    frames = [from_array(array[place], reading.bits) for place in reading.frame_places(len(array))]
+    return Image(np.stack([frame.pixels for frame in frames]), frames[0].full_scale)
 
 
 def array_input(row: int, array: NDArray[Any], label: Label | None, bits: int | None) -> Input:

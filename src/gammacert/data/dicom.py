@@ -7,14 +7,12 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gammacert.data.inputs import Image
+from gammacert.data.inputs import Image, Window
 from gammacert.data.pictures import check_size
 from gammacert.errors import InputError, UnreadableError
 from gammacert.extras import require
 
 SUFFIXES = frozenset({".dcm", ".dicom", ".ima"})
-Window = tuple[float, float]
-"""A centre and a width, in the file's rescaled units, such as Hounsfield's."""
 
 
 def is_dicom(path: str | Path) -> bool:

@@ -10,15 +10,14 @@ from typing import IO
 
 import numpy as np
 
-from gammacert.data import dicom, pictures
-from gammacert.data.arrays import from_array
-from gammacert.data.dicom import Window
-from gammacert.data.inputs import Dataset, Image, Input, Label
+from gammacert.data import dicom, pictures, sounds, videos
+from gammacert.data.arrays import from_array, from_frames
+from gammacert.data.inputs import Dataset, Input, Label, Reading, Signal
 from gammacert.errors import UnreadableError, UsageError, describe
 
 MOST_BYTES = 2 * 1024**3
 
-SUFFIXES = pictures.SUFFIXES | dicom.SUFFIXES | {".npy"}
+SUFFIXES = pictures.SUFFIXES | dicom.SUFFIXES | sounds.SUFFIXES | videos.SUFFIXES | {".npy"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,32 +27,46 @@ class Listed:
     label: Label | None = None
 
 
-def decode(
-    open_file: Callable[[], IO[bytes]], suffix: str, bits: int | None, window: Window | None = None
-) -> Image:
+def decode(open_file: Callable[[], IO[bytes]], suffix: str, reading: Reading) -> Signal:
     try:
         with open_file() as file:
             if (size := file.seek(0, 2)) > MOST_BYTES:
                 raise UnreadableError(f"{size:,} bytes is over the limit of 2 GiB. Scale it down.")
             file.seek(0)
             if suffix == ".dcm":
-                return dicom.read_dicom(file, window)
+                return dicom.read_dicom(file, reading.window)
             if suffix == ".npy":
-                return from_array(np.load(file), bits)
-            return pictures.read_picture(file, bits)
+                array = np.load(file)
+                return (
+                    from_frames(array, reading)
+                    if array.ndim == 4
+                    else from_array(array, reading.bits)
+                )
+            if suffix in sounds.SUFFIXES:
+                return sounds.read_sound(file)
+            if suffix in videos.SUFFIXES:
+                return videos.read_video(file, reading)
+            return pictures.read_picture(file, reading.bits)
     except UsageError:
         raise
     except Exception as error:  # Decoders raise whatever a damaged file leads them into.
         raise UnreadableError(f"The file cannot be read ({describe(error)}).") from error
 
 
-def is_image(path: str | Path) -> bool:
+def kind_of(path: str | Path) -> str:
+    suffix = os.path.splitext(path)[1].lower()
+    return (
+        "sound" if suffix in sounds.SUFFIXES else "video" if suffix in videos.SUFFIXES else "image"
+    )
+
+
+def is_input(path: str | Path) -> bool:
     return os.path.splitext(path)[1].lower() in SUFFIXES or dicom.is_dicom(path)
 
 
-def read_file(path: str | Path, bits: int | None = None, window: Window | None = None) -> Image:
+def read_file(path: str | Path, reading: Reading = Reading()) -> Signal:
     suffix = ".dcm" if dicom.is_dicom(path) else Path(path).suffix.lower()
-    return decode(lambda: open(path, "rb"), suffix, bits, window)
+    return decode(lambda: open(path, "rb"), suffix, reading)
 
 
 def digest_file(path: str | Path) -> bytes:
@@ -67,13 +80,16 @@ def digest_file(path: str | Path) -> bytes:
         return b"unreadable"
 
 
-def from_files(
-    name: str, files: Sequence[Listed], bits: int | None = None, window: Window | None = None
-) -> Dataset:
+def from_files(name: str, files: Sequence[Listed], reading: Reading = Reading()) -> Dataset:
     def as_input(file: Listed) -> Input:
-        load = partial(read_file, file.path, bits, window)
+        load = partial(read_file, file.path, reading)
         return Input(file.id, file.label, load, partial(digest_file, file.path))
 
     labels = frozenset(file.label for file in files if file.label is not None)
     has_dicom = any(dicom.is_dicom(file.path) for file in files)
-    return Dataset(name, lambda: map(as_input, files), len(files), labels, dicom=has_dicom)
+    kinds = {kind_of(file.path): file.id for file in files}
+    if len(kinds) > 1:
+        found = " and ".join(f"{kind}s, such as {one}" for kind, one in kinds.items())
+        raise UsageError(f"{name} holds {found}. Separate them, or list one kind in a CSV.")
+    flags = {"dicom": has_dicom, "sound": "sound" in kinds}
+    return Dataset(name, lambda: map(as_input, files), len(files), labels, None, **flags)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from gammacert.data.files import SUFFIXES, Listed, is_image
+from gammacert.data.files import SUFFIXES, Listed, is_input
 from gammacert.data.label_table import read_label_table
 from gammacert.errors import UsageError
 
@@ -17,7 +17,7 @@ def list_folder(folder: Path) -> list[Listed]:
     names = sorted(_images(str(folder), "", frozenset()))
     if not names:
         raise UsageError(
-            f"{folder} holds no images. Give a folder with files ending in "
+            f"{folder} holds no images, sounds or videos. Give a folder with files ending in "
             f"{', '.join(sorted(SUFFIXES))}."
         )
     for table in folder.glob("[Ll][Aa][Bb][Ee][Ll][Ss].[Cc][Ss][Vv]"):
@@ -50,5 +50,5 @@ def _images(folder: str, prefix: str, parents: frozenset[str]) -> Iterator[str]:
             continue
         if entry.is_dir():
             yield from _images(entry.path, f"{prefix}{entry.name}/", parents | {real})
-        elif is_image(entry.path) or os.path.splitext(entry.name)[1].lower() in _UNDECODED:
+        elif is_input(entry.path) or os.path.splitext(entry.name)[1].lower() in _UNDECODED:
             yield prefix + entry.name

@@ -1,7 +1,8 @@
-"""What every reader gives: images, the inputs that load them, and data sets of those."""
+"""What every reader gives: images and sounds, the inputs that load them, and data sets of those."""
 
 import dataclasses
 import hashlib
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -10,14 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gammacert.errors import InputError, UsageError
+from gammacert.errors import InputError, UnreadableError, UsageError
 
 Label = int | str
 
 
 @dataclass(frozen=True)
 class Image:
-    """A decoded image: (height, width, 1 or 3) values from 0 to `full_scale`."""
+    """(height, width, 1 or 3) values from 0 to `full_scale`. A clip has its frames before those."""
 
     pixels: NDArray[Any]
     full_scale: int
@@ -27,7 +28,7 @@ class Image:
     @classmethod
     def checked(cls, pixels: NDArray[Any], bits: int | None, *, picture: bool = False) -> "Image":
         """Refuse values that gamma is not defined on. `bits` narrows a 16-bit container."""
-        if pixels.ndim != 3 or pixels.shape[2] not in (1, 3) or not pixels.size:
+        if pixels.ndim not in (3, 4) or pixels.shape[-1] not in (1, 3) or not pixels.size:
             raise InputError(f"An image needs 1 or 3 channels; this has the shape {pixels.shape}.")
         if pixels.dtype.kind == "f" and pixels.itemsize < 4:
             raise InputError(
@@ -56,6 +57,76 @@ class Image:
     def integer(self) -> bool:
         return self.pixels.dtype.kind == "u"
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.pixels.shape
+
+    @property
+    def is_clip(self) -> bool:
+        return self.pixels.ndim == 4
+
+
+class Sound:
+    """Audio in memory: (samples,) or (channels, samples), as int16 or as floats in [-1, 1]."""
+
+    def __init__(self, samples: Any, rate: int) -> None:
+        given = np.atleast_2d(np.asarray(samples))
+        self.samples = given / np.float32(2**15) if given.dtype == np.int16 else given
+        self.rate = int(rate)
+
+    def checked(self) -> "Sound":
+        if not self.samples.size:
+            raise UnreadableError("The sound has no samples. Leave it out.")
+        if len(self.shape) != 2 or self.shape[0] > 64 or not 1 <= self.rate <= 1_000_000:
+            raise UnreadableError(
+                f"A sound is (channels, samples), at a rate in hertz. This has the shape "
+                f"{self.shape} and the rate {self.rate}. Transpose (samples, channels)."
+            )
+        if self.samples.dtype not in (np.float32, np.float64):
+            raise UnreadableError(f"Give samples as int16 or float32, not {self.samples.dtype}.")
+        if not -1 <= self.samples.min() <= self.samples.max() <= 1:
+            peak = np.abs(self.samples).max()
+            raise UnreadableError(f"Samples must lie in [-1, 1], and reach {peak:g}. Scale them.")
+        return self
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.samples.shape
+
+
+@dataclass(frozen=True)
+class Video:
+    """A clip in memory: (frames, C, H, W) or (frames, H, W, C), with pixels as for an image."""
+
+    frames: Any
+
+
+Signal = Image | Sound
+Window = tuple[float, float]
+"""For DICOM: a centre and a width, in the file's rescaled units, such as Hounsfield's."""
+FRAMES = 8
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How files are decoded."""
+
+    bits: int | None = None
+    window: Window | None = None
+    frames: int = FRAMES
+
+    def __post_init__(self) -> None:
+        if self.bits is not None and not 9 <= self.bits <= 16:
+            raise UsageError(
+                f"--bits is how many of 16 stored bits are in use: 9 to 16, not {self.bits}."
+            )
+        if self.window and not (math.isfinite(self.window[0]) and 1 < self.window[1] < math.inf):
+            raise UsageError("A window is a centre and a width above 1, such as --window 40 400.")
+
+    def frame_places(self, total: int) -> list[int]:
+        """The middle frames of equal parts of a clip. A short clip repeats some."""
+        return [(2 * part + 1) * total // (2 * self.frames) for part in range(self.frames)]
+
 
 def _remedy(least: float, most: float) -> str:
     if np.isnan(least):
@@ -69,7 +140,7 @@ def _remedy(least: float, most: float) -> str:
 class Input:
     id: str
     label: Label | None
-    load: Callable[[], Image]
+    load: Callable[[], Signal]
     digest: Callable[[], bytes]
     """Changes whenever the content does."""
 
@@ -85,6 +156,8 @@ class Dataset:
     """The data's own names for its integer labels."""
     dicom: bool = False
     """Whether any input is DICOM, for which a claim must say where the transformation acts."""
+    sound: bool = False
+    """Whether it is known to hold sounds."""
     repeatable: bool = True
     """False for a stream that can be read only once."""
 

@@ -1,14 +1,12 @@
 """Choose the reader for what a user calls their data."""
 
-import math
 import os
 from pathlib import Path
 from typing import Any
 
-from gammacert.data.dicom import Window
-from gammacert.data.files import Listed, from_files, is_image
+from gammacert.data.files import Listed, from_files, is_input
 from gammacert.data.folders import list_folder
-from gammacert.data.inputs import Dataset
+from gammacert.data.inputs import Dataset, Reading
 from gammacert.data.label_table import read_label_table
 from gammacert.data.memory import from_memory
 from gammacert.data.npz import read_npz
@@ -20,17 +18,12 @@ def load_data(
     data: Any,
     labels: Any = None,
     limit: int | None = None,
-    bits: int | None = None,
-    window: Window | None = None,
+    reading: Reading = Reading(),
 ) -> Dataset:
-    if bits is not None and not 9 <= bits <= 16:
-        raise UsageError(f"--bits is how many of 16 stored bits are in use: 9 to 16, not {bits}.")
-    if window is not None and not (math.isfinite(window[0]) and 1 < window[1] < math.inf):
-        raise UsageError("A window is a centre and a width above 1, such as --window 40 400.")
     if isinstance(data, Dataset):
         return data.first(limit)
     if not isinstance(data, str | os.PathLike):
-        return from_memory(data, labels, limit, bits, window)
+        return from_memory(data, labels, limit, reading)
 
     path = Path(data)
     suffix = path.suffix.lower()
@@ -39,18 +32,18 @@ def load_data(
     if not path.exists():
         raise UsageError(f"{path} does not exist. Check the path of the data.")
     if tables := list_parquet(path) if path.is_dir() else [path] * (suffix == ".parquet"):
-        return read_parquet(str(path), tables, bits).first(limit)
+        return read_parquet(str(path), tables, reading).first(limit)
     if path.is_dir():
         files = list_folder(path)
     elif suffix == ".npz":
-        return read_npz(path, bits, limit)
+        return read_npz(path, reading.bits, limit)
     elif suffix in (".csv", ".tsv", ".txt"):
         files = read_label_table(path)
-    elif is_image(path):
+    elif is_input(path):
         files = [Listed(path.name, str(path))]
     else:
         raise UsageError(
-            f"{path} is not a known kind of data. Give an image, a folder, or a .csv, .npz or "
-            ".parquet file. Save a spreadsheet as 'CSV UTF-8'."
+            f"{path} is not a known kind of data. Give an image, a WAV or FLAC sound, a video, a "
+            "folder, or a .csv, .npz or .parquet file. Save a spreadsheet as 'CSV UTF-8'."
         )
-    return from_files(str(path), files, bits, window).first(limit)
+    return from_files(str(path), files, reading).first(limit)

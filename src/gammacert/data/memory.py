@@ -9,24 +9,30 @@ import numpy as np
 import PIL.Image
 import torch
 
-from gammacert.data.arrays import array_input, as_label, as_labels, check_all, digest_array
-from gammacert.data.dicom import Window, is_dicom
-from gammacert.data.files import digest_file, read_file
-from gammacert.data.inputs import Dataset, Input, Label
+from gammacert.data.arrays import (
+    array_input,
+    as_label,
+    as_labels,
+    check_all,
+    digest_array,
+    from_frames,
+)
+from gammacert.data.dicom import is_dicom
+from gammacert.data.files import digest_file, kind_of, read_file
+from gammacert.data.inputs import Dataset, Input, Label, Reading, Sound, Video
 from gammacert.data.pictures import from_pil
 from gammacert.errors import UnreadableError, UsageError, describe
 
 IMAGE_KEYS = ("image", "img")
+SOUND_KEYS = ("audio",)
 LABEL_KEYS = ("label", "labels")
 
 
-def from_memory(
-    data: Any, labels: Any, limit: int | None, bits: int | None, window: Window | None
-) -> Dataset:
+def from_memory(data: Any, labels: Any, limit: int | None, reading: Reading) -> Dataset:
     """`data` is one image, a batch, or a collection of images, batches or (image, label) pairs."""
     name = f"{type(data).__name__} in memory"
     is_array = isinstance(data, np.ndarray | torch.Tensor)
-    if isinstance(data, PIL.Image.Image) or (is_array and not _is_batch(data)):
+    if isinstance(data, PIL.Image.Image | Sound | Video) or (is_array and not _is_batch(data)):
         data = [data]
         labels = [labels] if labels is not None and np.ndim(labels) == 0 else labels
     elif not isinstance(data, Iterable) and not hasattr(data, "__getitem__"):
@@ -43,7 +49,7 @@ def from_memory(
         for row, (image, label) in enumerate(pair for item in items for pair in _pairs(item)):
             if given is not None and row >= len(given):
                 raise UsageError(f"There are more inputs than the {len(given)} labels.")
-            yield _input(row, image, label if given is None else given[row], bits, window)
+            yield _input(row, image, label if given is None else given[row], reading)
 
     features = getattr(data, "features", None) or {}
     names = [getattr(features.get(key), "names", None) for key in LABEL_KEYS]
@@ -55,6 +61,7 @@ def from_memory(
         frozenset(given or ()),
         None if classes is None or given is not None else tuple(map(str, classes)),
         dicom=isinstance(data, list | tuple) and any(map(_names_dicom, data)),
+        sound=isinstance(data, list | tuple) and any(map(_is_sound, data)),
         repeatable=not isinstance(data, Iterator),
     ).first(limit)
     if is_array:
@@ -69,10 +76,13 @@ def _is_batch(array: Any) -> bool:
 def _split(item: Any) -> tuple[Any, Any]:
     if isinstance(item, Mapping):
         image, label = (
-            next((item[k] for k in ks if k in item), None) for ks in (IMAGE_KEYS, LABEL_KEYS)
+            next((item[k] for k in ks if k in item), None)
+            for ks in (IMAGE_KEYS + SOUND_KEYS, LABEL_KEYS)
         )
         if image is None:
             raise UsageError(f"A row has the keys {', '.join(map(str, item))}. Name one `image`.")
+        if isinstance(image, Mapping) and image.keys() >= {"array", "sampling_rate"}:
+            image = Sound(image["array"], image["sampling_rate"])
         return image, label
     if isinstance(item, tuple | list) and len(item) in (1, 2):
         return item[0], item[1] if len(item) == 2 else None
@@ -82,6 +92,15 @@ def _split(item: Any) -> tuple[Any, Any]:
 def _names_dicom(item: Any) -> bool:
     image = _split(item)[0]
     return isinstance(image, str | os.PathLike) and is_dicom(os.fspath(image))
+
+
+def _is_sound(item: Any) -> bool:
+    one = _split(item)[0]
+    return (
+        kind_of(os.fspath(one)) == "sound"
+        if isinstance(one, str | os.PathLike)
+        else isinstance(one, Sound)
+    )
 
 
 def _holds_batch(item: Any) -> bool:
@@ -98,17 +117,24 @@ def _pairs(item: Any) -> Iterator[tuple[Any, Label | None]]:
         yield from zip(image, as_labels(label, len(image)), strict=True)
 
 
-def _input(
-    row: int, image: Any, label: Label | None, bits: int | None, window: Window | None
-) -> Input:
+def _input(row: int, image: Any, label: Label | None, reading: Reading) -> Input:
     if isinstance(image, str | os.PathLike):
         path = os.fspath(image)
+        return Input(str(row), label, partial(read_file, path, reading), partial(digest_file, path))
+    if isinstance(image, Sound):
+        sound = Sound(image.samples.copy(), image.rate)
         return Input(
-            str(row), label, partial(read_file, path, bits, window), partial(digest_file, path)
+            str(row), label, sound.checked, lambda: b"%d" % sound.rate + digest_array(sound.samples)
+        )
+    if isinstance(image, Video):
+        frames = np.asarray(image.frames)
+        used = frames[reading.frame_places(len(frames))] if frames.ndim and len(frames) else frames
+        return Input(
+            str(row), label, partial(from_frames, used, reading), partial(digest_array, used)
         )
     if isinstance(image, PIL.Image.Image):
         try:
-            decoded = from_pil(image, bits)
+            decoded = from_pil(image, reading.bits)
         except OSError as error:
             return Input(str(row), label, partial(_unreadable, describe(error)), bytes)
         return Input(str(row), label, lambda: decoded, partial(digest_array, decoded.pixels))
@@ -120,10 +146,10 @@ def _input(
     if not isinstance(image, np.ndarray):
         raise UsageError(
             f"Input {row} is a {type(image).__name__}. Give an array, a tensor, a PIL image, a "
-            "path, or a pair of one of these and its label."
+            "gammacert.Sound or Video, a path, or a pair of one of these and its label."
         )
     # An iterator may fill the same buffer again while this input is still being worked on.
-    return array_input(row, image.copy(), label, bits)
+    return array_input(row, image.copy(), label, reading.bits)
 
 
 def _unreadable(cause: str) -> Any:

@@ -10,8 +10,8 @@ from typing import Any
 
 from gammacert.data.arrays import as_label
 from gammacert.data.files import decode, digest_file, read_file
-from gammacert.data.inputs import Dataset, Input, Label
-from gammacert.data.memory import IMAGE_KEYS, LABEL_KEYS
+from gammacert.data.inputs import Dataset, Input, Label, Reading
+from gammacert.data.memory import IMAGE_KEYS, LABEL_KEYS, SOUND_KEYS
 from gammacert.errors import UsageError, describe
 from gammacert.extras import require
 
@@ -31,7 +31,7 @@ def list_parquet(folder: Path) -> list[Path]:
     return paths
 
 
-def read_parquet(name: str, paths: list[Path], bits: int | None) -> Dataset:
+def read_parquet(name: str, paths: list[Path], reading: Reading) -> Dataset:
     arrow, parquet = require("pyarrow", "parquet"), require("pyarrow.parquet", "parquet")
 
     def batches(columns: list[str], rows: int) -> Iterator[tuple[Path, Any]]:
@@ -52,13 +52,15 @@ def read_parquet(name: str, paths: list[Path], bits: int | None) -> Dataset:
             raise _damaged(path, error) from error
     if len(layouts) > 1:
         raise UsageError(f"The files in {name} differ in their columns or classes. Give one set.")
-    image, label, classes = layouts.pop()
+    image, sound, label, classes = layouts.pop()
 
     def inputs() -> Iterator[Input]:
         columns = [image, label] if label else [image]
         rows = ((path, row) for path, batch in batches(columns, 16) for row in batch.to_pylist())
         for number, (path, row) in enumerate(rows):
-            yield _input(str(number), _label(row.get(label)), row[image], path.parent, bits)
+            yield _input(
+                str(number), _label(row.get(label)), row[image], path.parent, sound, reading
+            )
 
     distinct = (
         (one for _, part in batches([label], 65536) for one in part[0].unique()) if label else ()
@@ -66,10 +68,17 @@ def read_parquet(name: str, paths: list[Path], bits: int | None) -> Dataset:
     labels = {_label(one.as_py()) for one in distinct}
     if None in labels and len(labels) > 1:
         raise UsageError(f"Only some rows of {name} have a label. Label all of them, or none.")
-    return Dataset(name, inputs, size, frozenset(one for one in labels if one is not None), classes)
+    return Dataset(
+        name,
+        inputs,
+        size,
+        frozenset(one for one in labels if one is not None),
+        classes,
+        sound=sound,
+    )
 
 
-def _layout(path: Path, schema: Any) -> tuple[str, str | None, tuple[str, ...] | None]:
+def _layout(path: Path, schema: Any) -> tuple[str, bool, str | None, tuple[str, ...] | None]:
     described = json.loads((schema.metadata or {}).get(b"huggingface", b"{}"))
     features = described.get("info", {}).get("features", {})
 
@@ -81,10 +90,13 @@ def _layout(path: Path, schema: Any) -> tuple[str, str | None, tuple[str, ...] |
         return found[0] if found else None
 
     image, label = column(IMAGE_KEYS, "Image"), column(LABEL_KEYS, "ClassLabel")
+    sound, image = image is None, image or column(SOUND_KEYS, "Audio")
     if image is None:
-        raise UsageError(f"{path} has the columns {', '.join(schema.names)}. Name one `image`.")
+        raise UsageError(
+            f"{path} has the columns {', '.join(schema.names)}. Name one `image` or `audio`."
+        )
     names = features[label].get("names") if isinstance(features.get(label), dict) else None
-    return image, label, tuple(names) if names else None
+    return image, sound, label, tuple(names) if names else None
 
 
 def _label(value: Any) -> Label | None:
@@ -92,15 +104,17 @@ def _label(value: Any) -> Label | None:
     return None if value is None or value == -1 else as_label(value)
 
 
-def _input(name: str, label: Label | None, cell: Any, folder: Path, bits: int | None) -> Input:
+def _input(
+    name: str, label: Label | None, cell: Any, folder: Path, sound: bool, reading: Reading
+) -> Input:
     content, path = (
         (cell.get("bytes"), cell.get("path")) if isinstance(cell, dict) else (cell, cell)
     )
     if not isinstance(content, bytes) and isinstance(path, str):
         file = folder / path
-        return Input(name, label, partial(read_file, file, bits), partial(digest_file, file))
+        return Input(name, label, partial(read_file, file, reading), partial(digest_file, file))
     content = content if isinstance(content, bytes) else b""
-    load = partial(decode, lambda: io.BytesIO(content), "", bits)
+    load = partial(decode, lambda: io.BytesIO(content), ".wav" if sound else "", reading)
     return Input(name, label, load, lambda: hashlib.sha256(content).digest())
 
 

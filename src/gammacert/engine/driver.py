@@ -11,7 +11,6 @@ import torch
 from gammacert.data.inputs import Input
 from gammacert.engine.devices import keep_freed_memory
 from gammacert.engine.network import INVALID, Network
-from gammacert.engine.rescaled import RescaledVariants
 from gammacert.engine.variants import Variants
 from gammacert.errors import InputError, describe
 from gammacert.methods.search import Answer, Method, Query, Search, Verdict
@@ -30,7 +29,7 @@ class Job:
     input: Input
     passes: int = 0
     verdict: Verdict | None = None
-    variants: Variants | RescaledVariants | None = None
+    variants: Variants | None = None
     """Kept after the verdict only where a counterexample is to be saved."""
     search: Search = field(init=False)
     query: Query = field(init=False)
@@ -53,7 +52,7 @@ class Driver:
         self,
         method: Method,
         network: Network,
-        open_input: Callable[[Input], Variants | RescaledVariants],
+        open_input: Callable[[Input], Variants],
         seed: int,
         batch_size: int | None = None,
         on_passes: Callable[[int], None] = lambda passes: None,

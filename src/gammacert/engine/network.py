@@ -46,13 +46,24 @@ class Network:
         if self._normalises:
             batch = (batch - self._mean).div_(self._std)
         if steps.channel_order == "bgr":
-            batch = batch.flip(1)
+            batch = batch.flip(-3)
+        if steps.layout == "ncthw":
+            batch = batch.transpose(1, 2)
+        if steps.layout == "nl":
+            batch = batch[:, 0]
         if steps.layout == "nhwc":
             return batch.permute(0, 2, 3, 1).contiguous()
         # Always a copy, since a model may write into its input.
-        return batch.clone(memory_format=self.memory_format if batch.ndim == 4 else None)
+        layout = self.memory_format if batch.ndim == 4 else torch.contiguous_format
+        return batch.clone(memory_format=layout)
 
     def logits(self, batch: torch.Tensor) -> torch.Tensor:
+        steps = self.model.preprocess
+        if steps.frames and not steps.takes_clips:
+            return self._each(batch.flatten(0, 1)).unflatten(0, batch.shape[:2]).mean(1)
+        return self._each(batch)
+
+    def _each(self, batch: torch.Tensor) -> torch.Tensor:
         if self.one_by_one:
             return torch.cat([self._logits(row) for row in batch.split(1)])
         return self._logits(batch)

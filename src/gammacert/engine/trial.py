@@ -1,45 +1,79 @@
 """Try a model on one input before a run: explain what is wrong, and find its fastest form."""
 
 from contextlib import suppress
+from dataclasses import replace
 
-import numpy as np
 import torch
 from torch.fx.experimental.optimization import fuse
 
-from gammacert.data.inputs import Image
+from gammacert.data.inputs import FRAMES, Signal, Sound
 from gammacert.engine.devices import module_of
+from gammacert.engine.images import resized
 from gammacert.engine.network import SLACK, Network
-from gammacert.engine.variants import Variants, resized
-from gammacert.errors import UsageError, describe
-from gammacert.methods.search import Query
+from gammacert.engine.opening import pattern, pattern_shape, prepared_at
+from gammacert.errors import InputError, UsageError, describe
 from gammacert.models.model import Model
-from gammacert.transforms.gamma import Gamma
+from gammacert.models.preprocessing import for_sound
 
 _DRIFT = SLACK / 10
 
 
-def try_model(model: Model, image: Image, device: torch.device) -> tuple[Network, bool]:
+def try_model(model: Model, signal: Signal, device: torch.device) -> tuple[Network, bool]:
     """A network that is ready to run, and whether it answers the same twice."""
     _refuse_batch_statistics(model)
-    if model.preprocess.channels is not None or not image.picture:
-        return _try(model, image, device)
+    first, *others = _readings(model, signal)
     try:
-        return _try(model.with_steps(channels=3), image, device)
-    except _MisfitError:
-        if image.pixels.shape[2] == 3:
-            raise
-        return _try(model.with_steps(channels=1), image, device)
+        return _try(first, signal, device)
+    except (_MisfitError, InputError):
+        for other in others:
+            with suppress(_MisfitError, InputError):
+                return _try(other, signal, device)
+        raise
+
+
+def _readings(model: Model, signal: Signal) -> list[Model]:
+    """What a model may take, where it does not say: the likeliest first."""
+    steps = model.preprocess
+    if isinstance(signal, Sound):
+        sees = steps.resize or steps.size or steps.eight_bit or steps.channels == 3
+        return [model if sees else replace(model, preprocess=for_sound(steps))]
+    models = [model]
+    if steps.channels is None and signal.picture:
+        models = [
+            model.with_steps(channels=count) for count in {3: (3,), 1: (3, 1)}[signal.shape[-1]]
+        ]
+    if signal.is_clip:
+        layouts = [steps.layout] + ["ntchw"] * (steps.layout == "nchw" and not model.loaded)
+        frames = steps.frames or FRAMES
+        models = [one.with_steps(frames=frames, layout=x) for x in layouts for one in models]
+    return models
+
+
+def ignores_gain(network: Network, shape: tuple[int, ...]) -> bool:
+    """Whether halving a pattern leaves what `prepare` makes of it, or the logits, unchanged."""
+    model = network.model
+    if not model.preprocess.sound:
+        return False
+    with suppress(Exception):  # A model need not accept a pattern that is unlike its data.
+        batch = prepared_at(
+            pattern(pattern_shape(shape, model), model), model, network.device, 1, 0.5
+        )
+        if (batch[0] - batch[1]).norm() < 0.01 * batch[0].norm():
+            return True
+        loud, quiet = network.logits(batch)
+        return bool((loud - quiet).norm() < 1e-5 * loud.norm())
+    return False
 
 
 class _MisfitError(UsageError):
     """The model's own code fails on the batch."""
 
 
-def _try(model: Model, image: Image, device: torch.device) -> tuple[Network, bool]:
-    variants = Variants(
-        resized(image, model.preprocess), model.with_steps(resize=None), Gamma(), device
-    )
-    plain, bright, dark = variants.prepared(Query(np.array([1, 0.3, 3])), 0, 3).split(1)
+def _try(model: Model, signal: Signal, device: torch.device) -> tuple[Network, bool]:
+    small = resized(signal, model.preprocess)
+    plain, bright, dark = prepared_at(
+        small, model.with_steps(resize=None), device, 1, 0.3, 3
+    ).split(1)
     # Companions that differ in their extremes, their mean and their spread.
     batch = torch.cat([plain, bright, dark, 0.2 * plain + 0.01, 0.1 * plain + 0.6])
     network = Network(model, device)

@@ -1,5 +1,6 @@
 """The paper's method: count independent votes, bound their probability, apply Theorem 3."""
 
+import bisect
 import math
 from collections import Counter
 from collections.abc import Generator
@@ -17,7 +18,8 @@ from gammacert.methods.search import (
     ask_plain,
     certificate,
 )
-from gammacert.theory.certificates import certified_interval, tolerable_others
+from gammacert.theory.boxes import certified_side, corner_margins
+from gammacert.theory.certificates import tolerable_others
 from gammacert.theory.confidence import least_draws, upper_bound
 from gammacert.theory.distributions import Distribution
 from gammacert.theory.intervals import Interval
@@ -35,6 +37,8 @@ class Count:
     passes: int
     range: Interval | None = None
     runner_up: bool = False
+    dimensions: int = 1
+    """With several factors, Theorem 4 gives the interval in which all may lie at once."""
 
     @property
     def _alpha_each(self) -> float:
@@ -51,28 +55,39 @@ class Count:
         # The largest rival count is at least that of the true runner-up, whichever class it is.
         strongest = max(votes.values(), default=0)
         rival = upper_bound(strongest, self.passes, self._alpha_each) if self.runner_up else None
-        interval = certified_interval(self.distribution, others, rival)
+        interval = self._certified(others, rival)
 
         # Would these shares have been enough, had they been known exactly?
         lost = max(self.passes - won, 1e-9) / self.passes
         seen = max(strongest, 1e-9) / self.passes if self.runner_up else None
-        ceiling = certified_interval(self.distribution, lost, seen)
-        reachable = ceiling is not None and ceiling.covers(self.range or Interval(1, 1))
-        shortfall = "budget" if reachable else "unstable"
+        shortfall = "budget" if self._reaches(lost, seen) else "unstable"
         return certificate(plain, guess, interval, self.range, facts, shortfall)
+
+    def _certified(self, others: float, rival: float | None) -> Interval | None:
+        return certified_side(self.distribution, self.dimensions, others, rival, self.range)
+
+    def _reaches(self, others: float, rival: float | None = None) -> bool:
+        side = self.range or Interval(1, 1)
+        return min(corner_margins(self.distribution, side, self.dimensions, others, rival)) > 0
 
     def _votes(
         self, count: int, rng: np.random.Generator
     ) -> Generator[Query, Answer, Counter[int]]:
         votes: Counter[int] = Counter()
         for start in range(0, count, LARGEST_QUERY):
-            factors = self.distribution.sample(rng, min(LARGEST_QUERY, count - start))
+            factors = self.distribution.sample(
+                rng, min(LARGEST_QUERY, count - start), self.dimensions
+            )
             votes.update((yield Query(factors)).classes.tolist())
         return votes
 
     def check(self) -> None:
         lower, upper = self.range or (1, 1)
         others = float(tolerable_others(self.distribution, -math.log(lower), math.log(upper)))
+        if self.dimensions > 1:
+            grid = np.geomspace(1e-13, 0.5, 4096).tolist()
+            reached = bisect.bisect(grid, False, key=lambda others: not self._reaches(others))
+            others = grid[reached - 1] if reached else 0
         least = least_draws(others, self._alpha_each)
         if self.passes < least:
             remedy = f"Use at least {least:,} passes, or" if least < 1e12 else "No budget will. Use"

@@ -69,15 +69,13 @@ class DoubleSmoothing:
         def looks_left() -> int:
             return voter.left * looks // max(available - voter.left, looks)
 
-        planner = NoisyPlanner(
-            self._atlas, np.ones(len(self._atlas.shifts.centres), bool), widest=False
-        )
+        cells = self._atlas.shifts.within(facts.composable)
+        planner = NoisyPlanner(self._atlas, cells, widest=False)
         planner.guess = guess
         points = planner.first_points(6)
         planner.see(points, (yield from look(points)))
         interval = yield from audit(planner, look, looks_left, self.alpha, rng)
-        # The attacked image is stored as integers, so it cannot underflow.
-        return certificate(plain, guess, interval, self.range, Facts(), planner.shortfall)
+        return certificate(plain, guess, interval, self.range, facts, planner.shortfall)
 
     def check(self) -> None:
         def with_budget(passes: int) -> "DoubleSmoothing":

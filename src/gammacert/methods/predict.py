@@ -40,6 +40,7 @@ class Predict:
     distribution: Distribution
     alpha: float
     passes: int
+    dimensions: int = 1
 
     def _candidate(self, label: int, place: int) -> _Candidate:
         # The plain model's class comes first, and is nearly always the answer.
@@ -58,7 +59,8 @@ class Predict:
                 return Verdict("abstained", plain, reason="budget")
             count = min(max(lacks, spent // 8), self.passes - spent, LARGEST_QUERY)
             spent += count
-            for vote in (yield Query(self.distribution.sample(rng, count))).classes.tolist():
+            factors = self.distribution.sample(rng, count, self.dimensions)
+            for vote in (yield Query(factors)).classes.tolist():
                 for candidate in candidates.values():
                     if vote == candidate.label:
                         candidate.wins += 1

@@ -3,6 +3,7 @@
 A scan is evidence about the factors tried, and says nothing about those between them.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
@@ -24,7 +25,7 @@ from gammacert.methods.search import (
 )
 from gammacert.theory.distributions import Distribution, Floats, factors_at
 from gammacert.theory.intervals import Interval
-from gammacert.theory.quantisation import Staircase
+from gammacert.theory.quantisation import Ints, Staircase
 
 DEFAULT_SPAN = Interval(0.01, 10.0)
 _MOST_STEPS = 1_000_000
@@ -62,12 +63,11 @@ class Scan:
         interval = Interval(lower, upper)
         changes = [change for change in (below, above) if change is not None]
         if self.range is not None and changes:
-            nearest = min(changes, key=lambda change: abs(math.log(change.factor)))
-            if stairs is not None:
-                nearest = replace(nearest, stored=stairs.at(nearest.factor))
+            nearest = min(changes, key=lambda change: np.abs(np.log(change.factor)))
+            nearest = replace(nearest, stored=_stored(stairs, np.array(nearest.factor)))
             return Verdict("refuted", plain, prediction, interval, "unstable", nearest)
-        cut = self.range is not None and not interval.covers(self.range)
-        return Verdict("observed", plain, prediction, interval, facts.limit if cut else None)
+        cause = facts.cause_of_cut(self.range) if self.range and self.distribution else None
+        return Verdict("observed", plain, prediction, interval, cause)
 
     def _steps(self, end: float) -> Floats:
         """From 1, left out, to `end`, included."""
@@ -84,6 +84,39 @@ class Scan:
             raise UsageError(f"The step must be at least {finest:g} here, not {self.step:g}.")
         if not 50 <= self.passes <= LARGEST_QUERY:
             raise UsageError(f"A smoothed scan takes from 50 to {LARGEST_QUERY} passes.")
+
+
+@dataclass(frozen=True)
+class BoxScan(Scan):
+    """Grow a box of factors, trying its corners and the middles of its edges and faces."""
+
+    def search(self, facts: Facts, rng: np.random.Generator) -> Search:
+        span, dimensions = self.range or DEFAULT_SPAN, len(facts.channels)
+        plain = yield from ask_plain()
+        stairs = None if self.staircase is None else self.staircase(facts)
+        lowers, uppers = (np.append(1.0, self._steps(end)) for end in span)
+        count, side, found = max(len(lowers), len(uppers)), Interval(1.0, 1.0), None
+        for place in range(1, count):
+            ends = (
+                float(steps[place * (len(steps) - 1) // (count - 1)]) for steps in (lowers, uppers)
+            )
+            wider = Interval(*ends)
+            rows = itertools.product(sorted({1.0, *wider}), repeat=dimensions)
+            factors = np.array(
+                [row for row in rows if not side.covers(Interval(min(row), max(row)))]
+            )
+            classes = yield from _plain_classes(stairs, factors)
+            if (classes != plain).any():
+                at = int((classes != plain).argmax())
+                found = Counterexample(
+                    factors[at].tolist(), int(classes[at]), _stored(stairs, factors[at])
+                )
+                break
+            side = wider
+        sides = (side,) * dimensions
+        if found is None or self.range is None:
+            return Verdict("observed", plain, plain, side, sides=sides)
+        return Verdict("refuted", plain, plain, side, "unstable", found, sides=sides)
 
 
 def _walk(
@@ -103,8 +136,14 @@ def _walk(
 
 
 def _plain_classes(stairs: Staircase | None, factors: Floats) -> Generator[Query, Answer, Classes]:
-    stored = None if stairs is None else np.array([stairs.at(factor) for factor in factors])
-    return (yield Query(factors, stored)).classes
+    return (yield Query(factors, _stored(stairs, factors))).classes
+
+
+def _stored(stairs: Staircase | None, factors: Floats) -> Ints | None:
+    if stairs is None:
+        return None
+    distinct, places = np.unique(factors, return_inverse=True)
+    return np.array([stairs.at(factor) for factor in distinct])[places.reshape(factors.shape)]
 
 
 def _integrate(

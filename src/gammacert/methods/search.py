@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -45,13 +46,30 @@ class Facts:
 
     composable: Interval = Interval(0.0, np.inf)
     """The attacks with which the smoothing transformation composes."""
-    limit: str = ""
-    """What goes wrong beyond them, as a record's `reason`."""
+    limits: tuple[str, str] = ("", "")
+    """What goes wrong below and above them, as a record's `reason`."""
     size: tuple[int, ...] = ()
     histogram: Histogram | None = None
-    """None for an input in floating point."""
+    """None for a sound, or an image in floating point."""
+    samples: int = 0
+    """For a sound, how many values the model hears."""
+    pivot: Fraction = Fraction(0)
+    """For gain and contrast, the value that does not move."""
+    channels: tuple[Interval, ...] = ()
+    """Where each channel has its own factor, `composable` for each."""
+
+    def cause_of_cut(self, span: Interval) -> str | None:
+        """Why the transformation does not compose throughout `span`, if it does not."""
+        if span.upper > self.composable.upper:
+            return self.limits[1]
+        return self.limits[0] if span.lower < self.composable.lower else None
 
     def integers(self) -> Histogram:
+        if self.samples:
+            raise InputError(
+                "A sound can be stored in too many ways to try them all. To cover one that is "
+                "saved again in 16 bits, use `certify --method double-smoothing`."
+            )
         if self.histogram is None:
             raise InputError(
                 "Rounding is about images stored as integers, and this one is in floating point. "
@@ -70,7 +88,7 @@ class Noise:
 
 @dataclass(frozen=True)
 class Query:
-    """One pass of the model for each factor."""
+    """One pass of the model for each factor, or for each row of factors, one for each channel."""
 
     factors: Floats
     stored: Ints | None = None
@@ -90,7 +108,7 @@ class Answer(NamedTuple):
 
 @dataclass(frozen=True)
 class Counterexample:
-    factor: float
+    factor: float | list[float]
     prediction: int
     stored: Ints | None = None
 
@@ -104,6 +122,8 @@ class Verdict:
     reason: str | None = None
     counterexample: Counterexample | None = None
     least_margin: float | None = None
+    sides: tuple[Interval, ...] = ()
+    """Where each channel has its own factor, the box. `interval` is what all its sides cover."""
 
 
 Search = Generator[Query, Answer, Verdict]
@@ -131,10 +151,12 @@ def certificate(
     shortfall: str,
 ) -> Verdict:
     """Cut a certified interval to where it composes, and judge it against the wanted range."""
-    if interval is not None:
-        interval = interval.cut_to(facts.composable)
-        if wanted is None or interval.covers(wanted):
-            return Verdict("certified", plain, prediction, interval)
-    if wanted is not None and not facts.composable.covers(wanted):
-        shortfall = facts.limit
-    return Verdict("uncertified", plain, prediction, interval, shortfall)
+    cause = wanted and facts.cause_of_cut(wanted)
+    if interval is None:
+        return Verdict("uncertified", plain, prediction, reason=cause or shortfall)
+    cut = interval.cut_to(facts.composable)
+    sides = tuple(interval.cut_to(channel) for channel in facts.channels)
+    if wanted is None or cut.covers(wanted):
+        cause = None if wanted else facts.cause_of_cut(interval)
+        return Verdict("certified", plain, prediction, cut, cause, sides=sides)
+    return Verdict("uncertified", plain, prediction, cut, cause or shortfall, sides=sides)

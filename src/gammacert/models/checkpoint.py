@@ -9,6 +9,7 @@ from typing import Any
 import safetensors.torch
 
 from gammacert.errors import UsageError
+from gammacert.models import log_mel
 from gammacert.models.cifar_resnet import BLOCKS, CifarResNet
 from gammacert.models.model import Model
 from gammacert.models.preprocessing import Preprocess, overridden, read_settings
@@ -27,15 +28,20 @@ def build(architecture: str, settings: dict[str, Any]) -> Model:
     if architecture in BLOCKS:
         steps = Preprocess(size=(32, 32), channels=channels, mean=(0.5,), std=(0.25,))
         model = Model(CifarResNet(architecture, len(classes), channels), preprocess=steps)
+    elif architecture == log_mel.ARCHITECTURE:
+        settings = {"sample_rate": 16000} | settings
+        network = log_mel.LogMelNet(settings["sample_rate"], len(classes))
+        model = Model(network, preprocess=Preprocess(channels=1))
     # A checkpoint must not be able to name a repository or a folder to load from.
     elif architecture.startswith("timm:") and architecture.count(":") == 1:
         model = untrained_timm(architecture.removeprefix("timm:"), len(classes), channels)
     else:
         raise UsageError(
-            f"Unknown architecture {architecture!r}. Use {', '.join(BLOCKS)} or timm:NAME."
+            f"Unknown architecture {architecture!r}. Use {', '.join(BLOCKS)}, "
+            f"{log_mel.ARCHITECTURE} or timm:NAME."
         )
     steps = overridden(model.preprocess, settings)
-    if steps.channels == 1 and "mean" not in settings:
+    if steps.channels == 1 and not steps.sound and "mean" not in settings:
         steps = dataclasses.replace(steps, mean=(0.5,), std=(0.25,))
     recipe = settings | {"architecture": architecture, "mean": steps.mean, "std": steps.std}
     return Model(

@@ -13,8 +13,8 @@ from gammacert.models.hugging_face import from_transformers, is_from_transformer
 from gammacert.models.model import Model
 from gammacert.models.onnx_models import load_onnx
 from gammacert.models.preprocessing import overridden, read_settings
-from gammacert.models.python_code import load_object
 from gammacert.models.timm_models import load_timm
+from gammacert.python_code import load_object
 
 
 def load_model(

@@ -13,12 +13,12 @@ from gammacert.models.preprocessing import Preprocess
 
 @dataclass(frozen=True)
 class Model:
-    """All that stands between a transformed image and its class.
+    """All that stands between a transformed input and its class.
 
     `forward` takes a float32 batch and returns one row of logits for each input. `prepare`, if
     given, takes one (C, H, W) float32 image in [0, 1], after any resizing in `preprocess` and
-    before its normalisation. With a `threshold`, the output is one column, and the class is 1
-    where that is above the threshold.
+    before its normalisation; or one (channels, samples) sound in [-1, 1], after any resampling.
+    With a `threshold`, the output is one column, and the class is 1 where that is above it.
     """
 
     forward: Callable[[torch.Tensor], Any]

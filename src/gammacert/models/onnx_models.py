@@ -11,7 +11,7 @@ import torch
 from gammacert.errors import UsageError, describe
 from gammacert.extras import require
 from gammacert.models.model import Model
-from gammacert.models.preprocessing import Preprocess
+from gammacert.models.preprocessing import Preprocess, for_sound
 
 _TYPES = {"float": np.float32, "float16": np.float16, "double": np.float64, "uint8": np.uint8}
 _CUDA = "CUDAExecutionProvider"
@@ -24,9 +24,11 @@ class _Network:
         session = self._session(torch.device("cpu"))
         inputs, outputs = session.get_inputs(), [one.name for one in session.get_outputs()]
         kind = inputs[0].type.removeprefix("tensor(").removesuffix(")") if inputs else None
-        if len(inputs) != 1 or len(inputs[0].shape) != 4 or kind not in _TYPES:
+        if len(inputs) != 1 or not 2 <= len(inputs[0].shape) <= 4 or kind not in _TYPES:
             found = "; ".join(f"{one.name}, a {one.type} of shape {one.shape}" for one in inputs)
-            raise UsageError(f"{path} takes {found}. Export it with one batch of images as input.")
+            raise UsageError(
+                f"{path} takes {found}. Export it with one batch of images or sounds as input."
+            )
         if len(outputs) > 1 and "logits" not in outputs:
             raise UsageError(f"{path} returns {', '.join(outputs)}. Name the right one `logits`.")
         self._input, self._output = inputs[0].name, outputs[0] if len(outputs) == 1 else "logits"
@@ -72,16 +74,7 @@ class _Network:
 def load_onnx(path: Path) -> Model:
     network = _Network(path)
     rows, *sides = network.shape
-    last = sides[2] in (1, 3) and sides[0] not in (1, 3)
-    channels, height, width = (sides[2], *sides[:2]) if last else sides
-    integers = network.kind is np.uint8
-    steps = Preprocess(
-        eight_bit=integers,
-        size=(height, width) if height and width else None,
-        channels=channels if channels in (1, 3) else None,
-        scale=255.0 if integers else 1.0,
-        layout="nhwc" if last else "nchw",
-    )
+    steps = _steps(sides, integers=network.kind is np.uint8)
     digest = hashlib.sha256()
     # Exporters put large weights beside the file, as NAME.onnx.data or NAME.onnx_data.
     for part in [path, *sorted(path.parent.glob(f"{glob.escape(path.name)}[._]data"))]:
@@ -90,4 +83,19 @@ def load_onnx(path: Path) -> Model:
     on_gpu = _CUDA in network.runtime.get_available_providers()
     return Model(
         network, preprocess=steps, source=digest.hexdigest(), fixed_batch=rows or 1, loaded=on_gpu
+    )
+
+
+def _steps(sides: list[int | None], integers: bool) -> Preprocess:
+    if len(sides) < 3:
+        channels = 1 if sides[0] == 1 else None
+        return for_sound(Preprocess(channels=channels, layout="nl" if len(sides) == 1 else "ncl"))
+    last = sides[2] in (1, 3) and sides[0] not in (1, 3)
+    channels, height, width = (sides[2], *sides[:2]) if last else sides
+    return Preprocess(
+        eight_bit=integers,
+        size=(height, width) if height and width else None,
+        channels=channels if channels in (1, 3) else None,
+        scale=255.0 if integers else 1.0,
+        layout="nhwc" if last else "nchw",
     )

@@ -1,4 +1,4 @@
-"""What happens to an image between the transformation and the network."""
+"""What happens to an input between the transformation and the network."""
 
 import dataclasses
 import os
@@ -42,9 +42,27 @@ class Preprocess:
     layout: str = "nchw"
     assumes_eight_bit: bool = False
     """Nobody said `eight_bit`, so a deeper input is refused and not rounded."""
+    frames: int | None = None
+    """How many frames of a clip are used; None for a model of still images."""
+    sound: bool = False
+    """A sound is mixed down if `channels` is 1, resampled, and cut or padded to `length`."""
+    sample_rate: int | None = None
+    length: int | None = None
+
+    @property
+    def takes_clips(self) -> bool:
+        """Otherwise the network takes each frame alone, and their logits are averaged."""
+        return "t" in self.layout
 
     def __str__(self) -> str:
+        if self.sound:
+            rate = f"{self.sample_rate} Hz" if self.sample_rate else "the file's own rate"
+            length = f"cut or padded to {self.length} samples" if self.length else "at full length"
+            channels = "mixed to mono" if self.channels == 1 else "with the file's channels"
+            return f"sound {channels}, {rate}, {length}, {self.layout.upper()}"
+        averaged = "" if self.takes_clips else " with their logits averaged"
         steps = {
+            f"{self.frames} evenly spaced frames{averaged}": self.frames,
             {1: "grey", 3: "RGB"}.get(self.channels or 0): self.channels,
             "rounded to 8 bits": self.eight_bit,
             self.resize and self.resize.text: self.resize,
@@ -86,6 +104,7 @@ def _is_numbers(value: Any, counts: tuple[int, ...], kind: Any, least: float) ->
     )
 
 
+_LAYOUTS = ("nchw", "nhwc", "ntchw", "ncthw", "ncl", "nl")
 _SIZE = "a side or [height, width]", lambda value: _is_numbers(value, (1, 2), int, 0)
 _KEYS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "size": _SIZE,
@@ -97,7 +116,10 @@ _KEYS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "mean": ("1 or 3 numbers", lambda value: _is_numbers(value, (1, 3), int | float, -1e5)),
     "std": ("1 or 3 numbers above 0", lambda value: _is_numbers(value, (1, 3), int | float, 0)),
     "channel_order": ("rgb or bgr", lambda value: value in ("rgb", "bgr")),
-    "layout": ("nchw or nhwc", lambda value: value in ("nchw", "nhwc")),
+    "layout": (f"one of {', '.join(_LAYOUTS)}", lambda value: value in _LAYOUTS),
+    "frames": ("from 1 to 1024", lambda value: type(value) is int and 0 < value <= 1024),
+    "sample_rate": ("in hertz", lambda value: type(value) is int and 1000 <= value <= 10**6),
+    "length": ("a number of samples", lambda value: type(value) is int and 0 < value <= 10**8),
     "classes": ("a list of names", lambda value: isinstance(value, list)),
 }
 
@@ -147,7 +169,15 @@ def overridden(base: Preprocess, settings: dict[str, Any]) -> Preprocess:
             changes = {"eight_bit": True, "assumes_eight_bit": True} | changes
     if "eight_bit" in settings:
         changes["assumes_eight_bit"] = False
-    return dataclasses.replace(base, **changes)
+    steps = dataclasses.replace(base, **changes)
+    return for_sound(steps) if steps.sample_rate or steps.length or "l" in steps.layout else steps
+
+
+def for_sound(steps: Preprocess) -> Preprocess:
+    """NL has no axis for channels, so it mixes them down."""
+    layout = "nl" if steps.layout == "nl" else "ncl"
+    channels = 1 if layout == "nl" else steps.channels
+    return dataclasses.replace(steps, sound=True, layout=layout, channels=channels)
 
 
 def _listed(value: Any) -> list[Any]:

@@ -1,19 +1,15 @@
 """Accuracy against the factor."""
 
-import io
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gammacert.errors import UsageError
+from gammacert.reports.figures import factor_axis, new_axes
 from gammacert.reports.summary import Run
 from gammacert.reports.text import printable
-from gammacert.runs.store import write_whole
 from gammacert.theory.distributions import Floats
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
@@ -23,32 +19,6 @@ def accuracy_at(run: Run, factors: Floats) -> Floats:
     lowers, uppers = np.sort(np.reshape(ends, (-1, 2)), axis=0).T
     holding = np.searchsorted(lowers, factors, "right") - np.searchsorted(uppers, factors, "left")
     return holding / max(run.total, 1)
-
-
-def new_axes() -> tuple["Figure", "Axes"]:
-    # Importing matplotlib takes longer than many runs do.
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(7, 3.8), layout="constrained")
-    axes = figure.subplots()
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.25)
-    return figure, axes
-
-
-def factor_axis(axes: "Axes", lower: float, upper: float) -> None:
-    """A logarithmic axis whose ticks are plain numbers."""
-    from matplotlib import ticker
-
-    axes.set(xscale="log", xlim=(lower, upper))
-    if upper / lower < 6:
-        axes.xaxis.set_major_locator(ticker.MaxNLocator(8, steps=[1, 2, 5, 10]))
-    else:
-        axes.xaxis.set_major_locator(
-            ticker.LogLocator(subs=(1, 2, 5) if upper / lower < 3e3 else (1,))
-        )
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.xaxis.set_minor_locator(ticker.NullLocator())
 
 
 def plot_accuracy(runs: dict[str, Run]) -> "Figure":
@@ -92,16 +62,3 @@ def plot_errors(errors: Floats, bound: float, coverage: float) -> "Figure":
     axes.set(xlabel="l2 conversion error (log scale)", ylabel="% of samples")
     axes.legend(frameon=False)
     return figure
-
-
-def render(figure: "Figure", kind: str) -> bytes:
-    file = io.BytesIO()
-    figure.savefig(file, format=kind, dpi=160)
-    return file.getvalue()
-
-
-def save_figure(figure: "Figure", path: Path) -> None:
-    kind = path.suffix.lower().removeprefix(".")
-    if kind not in ("png", "svg", "pdf"):
-        raise UsageError(f"A plot cannot be saved as {path}. End its name in .png, .svg or .pdf.")
-    write_whole(path, render(figure, kind))

@@ -8,7 +8,8 @@ import jinja2
 
 from gammacert.reports import pictures
 from gammacert.reports.comparison import Comparison
-from gammacert.reports.curves import plot_accuracy, render
+from gammacert.reports.curves import plot_accuracy
+from gammacert.reports.figures import render
 from gammacert.reports.summary import Run
 from gammacert.reports.text import percent, printable
 from gammacert.runs.records import Record
@@ -27,13 +28,20 @@ def _template(name: str) -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(percent=percent, named=_named, most=MOST_ROWS, Interval=Interval)
+    environment.globals.update(
+        percent=percent, named=_named, factor=_factor, most=MOST_ROWS, Interval=Interval
+    )
     return environment.get_template(name)
 
 
 def _named(record: Record, field: str) -> object:
     index = getattr(record, field)
     return getattr(record, f"{field}_name") or ("none" if index is None else index)
+
+
+def _factor(factor: float | list[float]) -> str:
+    factors = factor if isinstance(factor, list) else [factor]
+    return f"factor {', '.join(f'{one:.6g}' for one in factors)}"
 
 
 def _curve(runs: dict[str, Run]) -> str | None:

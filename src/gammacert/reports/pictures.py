@@ -12,11 +12,12 @@ import numpy as np
 import PIL.Image
 
 from gammacert.data.files import read_file
-from gammacert.data.inputs import Dataset, Image
+from gammacert.data.inputs import Dataset, Image, Reading, Signal, Sound
 from gammacert.errors import InputError
 from gammacert.reports.summary import Run
 from gammacert.runs.records import Record
 from gammacert.runs.store import write_whole
+from gammacert.transforms.own import OwnTransform
 from gammacert.transforms.rescale import Rescale
 from gammacert.transforms.smoothing import Transform
 
@@ -53,14 +54,16 @@ def save_pictures(folder: Path, run: Run, dataset: Dataset, transform: Transform
             continue
         record = wanted.pop(one.id)
         try:
-            image = one.load()
+            signal = one.load()
             if record.counterexample:
-                changed = read_file(
-                    folder / record.counterexample["file"], run.manifest["settings"]["bits"]
+                path, bits = (
+                    folder / record.counterexample["file"],
+                    run.manifest["settings"]["bits"],
                 )
-                pictures[one.id] = {"original": _png(image), "changed": _png(changed)}
+                changed = read_file(path, Reading(bits, frames=signal.shape[0]))
+                pictures[one.id] = {"original": _png(signal), "changed": _png(changed)}
             else:
-                small = _thumbnail(image)
+                small = signal if isinstance(signal, Sound) else _thumbnail(signal)
                 strip = [
                     (f, _png(_changed(small, transform, f))) for f in _strip_factors(record, run)
                 ]
@@ -84,14 +87,28 @@ def _strip_factors(record: Record, run: Run) -> list[float]:
     return sorted({lower, math.sqrt(lower), 1.0, math.sqrt(upper), upper})
 
 
-def _changed(small: Image, transform: Transform, factor: float) -> Image:
+def _changed(small: Signal, transform: Transform, factor: float) -> Signal:
+    if isinstance(small, Sound):
+        assert not isinstance(transform, Rescale)
+        return Sound(transform.apply(small.samples.astype(float), factor).clip(-1, 1), small.rate)
     if isinstance(transform, Rescale):
-        size = np.maximum(np.rint(np.multiply(small.pixels.shape[:2], min(factor, 8))), 1)
+        size = np.maximum(np.rint(np.multiply(small.shape[:2], min(factor, 8))), 1)
         return Image(transform.through(small.pixels, size, 255), 255)
-    return Image(transform.apply(np.arange(256) / 255, factor)[small.pixels], 1)
+    if not isinstance(transform, OwnTransform):
+        transform = transform.fitted(small.pixels, 255)
+    changed = transform.apply(small.pixels.transpose(2, 0, 1) / 255, factor)
+    return Image(changed.clip(0, 1).transpose(1, 2, 0), 1)
 
 
-def _thumbnail(image: Image) -> Image:
+def _thumbnail(image: Signal) -> Image:
+    """Of a clip, the middle frame; of a sound, its peaks over time."""
+    if isinstance(image, Sound):
+        parts = np.array_split(image.samples, _SIDE, axis=1)
+        peaks = np.array([np.abs(part).max(initial=0) for part in parts])
+        outside = np.abs(np.linspace(-1, 1, _SIDE // 2 + 1))[:, None] > peaks
+        return Image(np.where(outside, 235, 40).astype(np.uint8)[..., None], 255)
+    if image.is_clip:
+        image = Image(image.pixels[len(image.pixels) // 2], image.full_scale)
     step = max(1, max(image.pixels.shape[:2]) // (4 * _SIDE))
     pixels = np.rint(image.pixels[::step, ::step] / image.full_scale * 255).astype(np.uint8)
     picture = PIL.Image.fromarray(pixels if pixels.shape[2] == 3 else pixels[..., 0])
@@ -99,7 +116,7 @@ def _thumbnail(image: Image) -> Image:
     return Image(np.atleast_3d(np.asarray(picture)), 255)
 
 
-def _png(image: Image) -> str:
+def _png(image: Signal) -> str:
     pixels, file = _thumbnail(image).pixels, io.BytesIO()
     PIL.Image.fromarray(pixels if pixels.shape[2] == 3 else pixels[..., 0]).save(file, "PNG")
     return base64.b64encode(file.getvalue()).decode()

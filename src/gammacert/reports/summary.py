@@ -83,6 +83,9 @@ class Run:
             0, self.holding(self.range) / self.total - data_set_allowance(self.total, *terms)
         )
 
+    def _clipped(self) -> int:
+        return sum(record.reason == "clipping" for record in self.records)
+
     def rows(self) -> list[tuple[str, str]]:
         def share(count: int) -> str:
             return f"{percent(count, self.total)} ({count:,} of {self.total:,})"
@@ -98,6 +101,11 @@ class Run:
             # Work on an input stops at its verdict, often before a narrower range is settled.
             floor = "at least " if self.range not in (None, span) else ""
             rows.append((f"{self.measure} on {span}", floor + share(self.holding(span))))
+        if self.range and (clipped := self._clipped()):
+            held, rest = self.holding(self.range), self.total - clipped
+            rows.append(
+                ("Of those with that headroom", f"{percent(held, rest)} ({held:,} of {rest:,})")
+            )
         if (bound := self.data_set_bound()) is not None:
             rows.append(("Guaranteed for this data set", percent(bound * self.total, self.total)))
         margins = [
@@ -123,6 +131,18 @@ class Run:
                 "Plain accuracy is near chance. Likely causes: the model's normalisation is "
                 "missing or applied twice, the channel order is wrong, or the labels follow "
                 "another class order."
+            )
+        if clipped := self._clipped():
+            remedy = "`prove` covers clipping and rounding exactly."
+            if self.manifest["model"]["preprocessing"].startswith("sound"):
+                remedy = "Nothing is claimed about a sound that clips."
+            notes.append(
+                f"The interval ends where clipping begins for {clipped:,} of the inputs. {remedy}"
+            )
+        if self.manifest["model"].get("ignores_gain"):
+            notes.append(
+                "The model's own preprocessing cancels gain, so volume can change its answer only "
+                "through clipping and rounding."
             )
         notes += [f"Error in {record.id}: {record.reason}" for record in self.errors[:3]]
         if len(self.errors) > 3:
@@ -160,7 +180,7 @@ class Run:
             manifest["data"]["name"],
         ]
         for key, value in (manifest["settings"] | manifest["arguments"]).items():
-            if value is None or value is False:
+            if value is None or value is False or key.endswith("_code"):
                 continue
             values = [",".join(value)] if key == "classes" else value
             words.append(f"--{key.replace('_', '-')}")

@@ -5,22 +5,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import torch
 
-from gammacert.data.inputs import Image, Input
+from gammacert.data.inputs import Input, Signal
 from gammacert.engine.driver import Driver, Job
+from gammacert.engine.images import resized
 from gammacert.engine.network import Network
-from gammacert.engine.rescaled import RescaledVariants
+from gammacert.engine.opening import prepared_at, variants_of
 from gammacert.engine.trial import try_model
-from gammacert.engine.variants import Variants, resized
-from gammacert.methods.search import Method, Query
+from gammacert.engine.variants import Variants
+from gammacert.methods.search import Method
 from gammacert.models.model import Model
 from gammacert.models.preprocessing import read_settings
 from gammacert.runs.identity import behaviour
 from gammacert.runs.options import Options
-from gammacert.transforms.gamma import Gamma
-from gammacert.transforms.rescale import Rescale
 from gammacert.transforms.smoothing import Transform
 
 
@@ -50,21 +48,19 @@ class Bench:
         network, repeats = try_model(model, first.load(), device)
         return cls(model, transform, options, network, first, repeats)
 
-    def variants(self, image: Image) -> Variants | RescaledVariants:
-        if self.options.stage == "resized":
-            image = resized(image, self.model.preprocess)
-        if isinstance(self.transform, Rescale):
-            return RescaledVariants(image, self.transform, self._staged)
-        return self._staged(image, self.transform)
+    def variants(self, signal: Signal, *, staged: bool = False) -> Variants:
+        """With `staged`, the input is already at the stage where the transformation acts."""
+        if self.options.stage == "resized" and not staged:
+            signal = resized(signal, self.model.preprocess)
+        return variants_of(signal, self._after_stage, self.network.device, self.transform)
 
-    def _staged(self, image: Image, transform: Gamma | None = None) -> Variants:
-        """For an image that is already at the stage where the transformation acts."""
+    @cached_property
+    def _after_stage(self) -> Model:
         model = self.network.model
-        model = model.with_steps(resize=None) if self.options.stage == "resized" else model
-        return Variants(image, model, transform or Gamma(), self.network.device)
+        return model.with_steps(resize=None) if self.options.stage == "resized" else model
 
-    def classify_alone(self, staged: Image) -> int:
-        batch = self._staged(staged).prepared(Query(np.ones(1)), 0, 1)
+    def classify_alone(self, staged: Signal) -> int:
+        batch = prepared_at(staged, self._after_stage, self.network.device, 1)
         return int(self.network.untuned.decide(batch).classes[0])
 
     def drive(
@@ -76,10 +72,8 @@ class Bench:
         *,
         staged: bool = False,
     ) -> Iterator[Job]:
-        """With `staged`, the inputs are already at the stage where the transformation acts."""
-
-        def open_input(one: Input) -> Variants | RescaledVariants:
-            return self._staged(one.load()) if staged else self.variants(one.load())
+        def open_input(one: Input) -> Variants:
+            return self.variants(one.load(), staged=staged)
 
         size = self.options.batch_size
         return Driver(method, self.network, open_input, seed, size, on_passes).run(inputs)

@@ -3,18 +3,37 @@
 from typing import Any
 
 from gammacert.methods.fixed_error import ALPHA_E
+from gammacert.models.model import Model
+from gammacert.models.preprocessing import Preprocess
 from gammacert.theory.intervals import Interval
 
 
 def claim(
-    command: str, settings: dict[str, Any], derived: dict[str, Any], model: str, dicom: bool
+    command: str, settings: dict[str, Any], derived: dict[str, Any], subject: Model, dicom: bool
 ) -> str:
-    place = _place(settings, dicom)
-    attack = _attack(settings, place)
+    text = _claim(command, settings, derived, subject.name, subject.preprocess, dicom)
+    if command == "certify" and "transform_code" in settings:
+        text += " It assumes that the transformation composes, which was checked only numerically."
+    if command == "certify" and "distribution_code" in settings:
+        text += " It assumes that ln(factor) is log-concave, which was checked only numerically."
+    return text
+
+
+def _claim(
+    command: str,
+    settings: dict[str, Any],
+    derived: dict[str, Any],
+    model: str,
+    steps: Preprocess,
+    dicom: bool,
+) -> str:
+    place = _place(settings, steps, dicom)
+    attack = _attack(settings, place, steps.sound)
     noise = f", over Gaussian noise of {settings['noise']:g}" if settings.get("noise") else ""
+    each = " for each channel" * bool(settings["per_channel"])
     smoothed = (
         f"the smoothed model ({model} under {settings['transform']} drawn from "
-        f"{settings.get('distribution')}{noise})"
+        f"{settings.get('distribution')}{each}{noise})"
     )
     if command == "prove":
         return (
@@ -48,7 +67,11 @@ def claim(
             f"{settings['alpha'] + ALPHA_E:g}. No single input is certified: the rounding error of "
             f"{derived['error']:.4f} covers {settings['coverage']:g} of images and factors."
         )
-    uncovered = "other rounding or JPEG" if noise else "a file that was saved again as integers"
+    uncovered = (
+        "other rounding or lossy compression"
+        if noise
+        else "a file that was saved again as integers"
+    )
     return (
         f"For each certified input, {keeps}. An input gets a wrong certificate with probability "
         f"at most {settings['alpha']:g}. This is about the model that `predict` serves, not the "
@@ -56,8 +79,10 @@ def claim(
     )
 
 
-def _place(settings: dict[str, Any], dicom: bool) -> str:
+def _place(settings: dict[str, Any], steps: Preprocess, dicom: bool) -> str:
     place = "the file's own values"
+    if steps.frames:
+        place = "all decoded RGB frames of the clip alike"
     if settings["stage"] == "resized":
         place = "the image after the model's resizing (not to the file)"
     if not dicom:
@@ -67,11 +92,14 @@ def _place(settings: dict[str, Any], dicom: bool) -> str:
     return f"{place} (for DICOM, the stored pixel values, after {windowed}, MONOCHROME1 inverted)"
 
 
-def _attack(settings: dict[str, Any], place: str) -> str:
+def _attack(settings: dict[str, Any], place: str, sound: bool) -> str:
     span = "the record's interval" if settings["range"] is None else Interval(*settings["range"])
-    name, _, resampler = settings["transform"].partition(":")
+    name, resampler = settings["transform"], None
+    if name.startswith("rescale:"):
+        name, _, resampler = name.partition(":")
     rounding = settings.get("rounding")
-    start = f"{name} factor in {span}, applied to {place}"
+    each = " for each of red, green and blue" * bool(settings["per_channel"])
+    start = f"{name} factor in {span}{each}, applied to {place}"
     if resampler:
         how = (
             f"there and back with Pillow's {resampler} resampler, the size rounded by `{rounding}`"
@@ -79,4 +107,7 @@ def _attack(settings: dict[str, Any], place: str) -> str:
         return f"{start} ({how}) and stored losslessly"
     if rounding is None:
         return f"{start} in floating point"
-    return f"{start}, rounded once by `{rounding}` and stored losslessly"
+    clipped = "clipped to full scale, " * (name != "gamma" and "method" not in settings)
+    depth = " in 16 bits or more" * sound
+    how = "up or down" if sound and rounding != "nearest" else f"by `{rounding}`"
+    return f"{start}, {clipped}rounded once {how} and stored losslessly{depth}"

@@ -9,20 +9,20 @@ from numpy.typing import NDArray
 
 from gammacert.data.inputs import Dataset, Image
 from gammacert.engine.driver import random_stream
-from gammacert.engine.variants import distinct_levels
+from gammacert.engine.images import distinct_levels
 from gammacert.errors import InputError, UsageError
 from gammacert.methods.search import Facts, Histogram
 from gammacert.theory.distributions import Distribution, Floats
 from gammacert.theory.intervals import Interval
+from gammacert.transforms.gamma import Gamma
 from gammacert.transforms.rescale import Rescale
-from gammacert.transforms.smoothing import Transform
 
 _RESCALE_FACTORS = 17
 
 
 def sample_errors(
     dataset: Dataset,
-    transform: Transform,
+    transform: Gamma | Rescale,
     span: Interval,
     rounding: str,
     distribution: Distribution,
@@ -42,7 +42,9 @@ def sample_errors(
         if not count:
             continue
         try:
-            error_at = _error_function(stage(one.load()), transform, span, rounding)
+            if not isinstance(image := one.load(), Image):
+                raise InputError("It is a sound, whose error is known. Use double smoothing.")
+            error_at = _error_function(stage(image), transform, span, rounding)
             errors += [error_at(beta) for beta in distribution.sample(rng, count)]
         except InputError as error:
             raise UsageError(f"No estimate without input {one.id}. {error}") from None
@@ -50,7 +52,7 @@ def sample_errors(
 
 
 def _error_function(
-    image: Image, transform: Transform, span: Interval, rounding: str
+    image: Image, transform: Gamma | Rescale, span: Interval, rounding: str
 ) -> Callable[[float], float]:
     if isinstance(transform, Rescale):
         return partial(_rescale_error, image, transform, span, rounding)
@@ -63,7 +65,7 @@ def _rescale_error(
     image: Image, transform: Rescale, span: Interval, rounding: str, beta: float
 ) -> float:
     """Rescaling by r and then beta, against rescaling once by their product, on a grid of r."""
-    sizes = transform.staircase(Facts(size=image.pixels.shape[:2]), rounding)
+    sizes = transform.staircase(Facts(size=image.shape[-3:-1]), rounding)
 
     def rescaled(pixels: NDArray[Any], factor: float) -> NDArray[Any]:
         return transform.through(pixels, sizes.at(factor), image.full_scale)

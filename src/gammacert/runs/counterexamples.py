@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 import PIL.Image
+import scipy.io
 from PIL.PngImagePlugin import PngInfo
 
 from gammacert.data.files import decode, read_file
-from gammacert.data.inputs import Image
+from gammacert.data.inputs import Image, Reading, Signal, Sound
 from gammacert.data.pictures import BITS_KEY
 from gammacert.engine.driver import Job
 from gammacert.methods.search import Query, Verdict
@@ -26,17 +27,18 @@ def settle(job: Job, bench: Bench, folder: Path | None) -> dict[str, Any] | None
         return None
     found = verdict.counterexample
     stored = None if found.stored is None else found.stored[None]
-    image = job.variants.as_image(Query(np.array([found.factor]), stored))
-    suffix, content = _encode(image)
+    signal = job.variants.as_signal(Query(np.array([found.factor]), stored))
+    suffix, content = _encode(signal)
     name = None if folder is None else _file_name(job.input.id) + suffix
     if folder is not None and name is not None:
         write_whole(folder / name, content)
-    if stored is not None:
-        bits = image.full_scale.bit_length() if image.full_scale > 255 else None
+    if stored is not None and isinstance(signal, Image):
+        bits = signal.full_scale.bit_length() if signal.full_scale > 255 else None
+        reading = Reading(bits, frames=len(signal.pixels))
         saved = (
-            read_file(folder / name, bits)
+            read_file(folder / name, reading)
             if folder is not None and name is not None
-            else decode(lambda: io.BytesIO(content), suffix, bits)
+            else decode(lambda: io.BytesIO(content), suffix, reading)
         )
         job.passes += 1
         if bench.classify_alone(saved) != found.prediction:
@@ -54,11 +56,14 @@ def _file_name(name: str) -> str:
     return f"counterexamples/{stem}-{hashlib.sha256(ascii(name).encode()).hexdigest()[:10]}"
 
 
-def _encode(image: Image) -> tuple[str, bytes]:
-    """PNG wherever Pillow can write the values exactly, and NumPy's format otherwise."""
-    file, pixels = io.BytesIO(), image.pixels
-    grey = pixels.shape[2] == 1
-    if not image.integer or (image.full_scale > 255 and not grey):
+def _encode(image: Signal) -> tuple[str, bytes]:
+    """WAV for a sound; PNG wherever Pillow can write the values exactly; else NumPy's format."""
+    file = io.BytesIO()
+    if isinstance(image, Sound):
+        scipy.io.wavfile.write(file, image.rate, image.samples.T.astype(np.float32))
+        return ".wav", file.getvalue()
+    pixels, grey = image.pixels, image.shape[-1] == 1
+    if image.is_clip or not image.integer or (image.full_scale > 255 and not grey):
         np.save(file, pixels)
         return ".npy", file.getvalue()
     text = PngInfo()

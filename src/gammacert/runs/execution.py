@@ -13,10 +13,11 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from gammacert.data.inputs import Dataset, Image, Input
+from gammacert.data.inputs import Dataset, Input, Signal
 from gammacert.data.labels import Labelling
 from gammacert.engine.devices import choose_device, evaluating
 from gammacert.engine.driver import Job
+from gammacert.engine.trial import ignores_gain
 from gammacert.errors import InputError, UnreadableError, UsageError
 from gammacert.methods.exhaustive import Exhaustive
 from gammacert.methods.search import Method
@@ -126,8 +127,9 @@ def _manifest(task: Task, bench: Bench, dataset: Dataset, labelling: Labelling) 
     settings["window"] = None if options.window is None else list(options.window)
     paths = {"weights": options.weights, "preprocess": options.preprocess}
     libraries = ("gammacert", "torch", "numpy", "scipy", "pillow")
+    shape = bench.tried.load().shape if bench.tried else None
     return {
-        "claim": claim(task.command, settings, task.derived, bench.model.name, dataset.dicom),
+        "claim": claim(task.command, settings, task.derived, bench.network.model, dataset.dicom),
         "format": FORMAT,
         "command": task.command,
         "settings": settings,
@@ -138,7 +140,8 @@ def _manifest(task: Task, bench: Bench, dataset: Dataset, labelling: Labelling) 
             "threshold": options.threshold,
             "limit": options.limit,
         },
-        "model": bench.describe_model(bench.tried.load().pixels.shape if bench.tried else None),
+        "model": bench.describe_model(shape)
+        | {"ignores_gain": bool(shape and bench.repeats and ignores_gain(bench.network, shape))},
         "data": {
             "name": dataset.name,
             "inputs": dataset.size,
@@ -173,7 +176,7 @@ def _labelled(one: Input, labelling: Labelling) -> Input:
     except InputError as error:
         cause = str(error)
 
-    def refuse() -> Image:
+    def refuse() -> Signal:
         raise InputError(cause)
 
     return dataclasses.replace(one, label=None, load=refuse)
@@ -191,7 +194,8 @@ def _record(job: Job, bench: Bench, store: Store | None) -> Record:
     for key, index in list(classes.items()):
         known = model.classes is not None and index is not None and index < len(model.classes)
         classes[f"{key}_name"] = model.classes[index] if model.classes and known else None
-    lower, upper = verdict.interval or (None, None)
+    box: Any = [list(ends) for ends in zip(*verdict.sides, strict=True)]
+    lower, upper = box or verdict.interval or (None, None)
     return Record(
         job.input.id,
         verdict.status,

@@ -4,22 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from gammacert.data.inputs import Image
 from gammacert.engine.network import Network
-from gammacert.engine.variants import Variants
-from gammacert.methods.search import Query
+from gammacert.engine.opening import pattern, pattern_shape, prepared_at
 from gammacert.runs.store import Manifest
-from gammacert.transforms.gamma import Gamma
 
 
 def behaviour(network: Network, shape: tuple[int, ...]) -> dict[str, Any] | None:
     """The logits for fixed patterns, in brief. They show changes that no file or tensor reveals."""
-    shape = shape if network.model.preprocess.resize is None else (96, 128, shape[2])
-    rows, columns, channels = np.ogrid[: shape[0], : shape[1], : shape[2]]
-    pattern = (100 + rows * 37 + columns * columns // 7 + channels * 50).astype(np.uint8)
+    model, shape = network.model, pattern_shape(shape, network.model)
     try:
-        variants = Variants(Image(pattern, 255), network.model, Gamma(), network.device)
-        batch = variants.prepared(Query(np.array([0.4, 2])), 0, 2)
+        batch = prepared_at(pattern(shape, model), model, network.device, 0.4, 2)
         logits = network.logits(batch).nan_to_num(0, 0, 0).numpy().ravel()
     except Exception:  # A model need not accept a pattern that is unlike its data.
         return None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gammacert.data.inputs import Dataset
+from gammacert.data.inputs import FRAMES, Dataset, Reading
 from gammacert.data.loading import load_data
 from gammacert.errors import UsageError
 from gammacert.models.loading import load_model
@@ -47,5 +47,6 @@ class Options:
             threshold=self.threshold,
         )
 
-    def load_data(self, data: Any) -> Dataset:
-        return load_data(data, self.labels, self.limit, self.bits, self.window)
+    def load_data(self, data: Any, model: Model) -> Dataset:
+        reading = Reading(self.bits, self.window, model.preprocess.frames or FRAMES)
+        return load_data(data, self.labels, self.limit, reading)

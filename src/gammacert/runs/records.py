@@ -5,6 +5,8 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
+
 from gammacert.methods.search import Status
 from gammacert.theory.intervals import Interval
 
@@ -18,8 +20,8 @@ class Record:
     label: int | None = None
     prediction: int | None = None
     plain_prediction: int | None = None
-    lower: float | None = None
-    upper: float | None = None
+    lower: float | list[float] | None = None
+    upper: float | list[float] | None = None
     passes: int = 0
     reason: str | None = None
     label_name: str | None = None
@@ -30,14 +32,18 @@ class Record:
 
     @property
     def interval(self) -> Interval | None:
+        """With a factor for each channel, the interval in which all may lie."""
         if self.lower is None or self.upper is None:
             return None
+        if isinstance(self.lower, list) or isinstance(self.upper, list):
+            return Interval(float(np.max(self.lower)), float(np.min(self.upper)))
         return Interval(self.lower, self.upper)
 
     @property
     def log_width(self) -> float:
         """ln(upper / lower), or -1 without an interval."""
-        return math.log(self.upper) - math.log(self.lower) if self.lower and self.upper else -1
+        ends = self.interval
+        return math.log(ends.upper) - math.log(ends.lower) if ends else -1
 
     @property
     def right(self) -> bool:

@@ -97,6 +97,25 @@ def _drifts(
     return edges, logs, least, greatest
 
 
+@dataclass(frozen=True)
+class LinearEnvelope:
+    """For gain and contrast that do not clip: storing moves each of `values` by at most `slip`.
+
+    The smoothing multiplies that by beta, and its own clipping can only shrink it. If the pivot is
+    the input's mean, the pivot slips as well, which adds |1 - beta| times as much.
+    """
+
+    values: int
+    slip: float
+    span: Interval
+    about_mean: bool = False
+
+    def at_product(self, product: float) -> float:
+        """As `Envelope.at_product`. The growth is convex in beta, so it peaks at an end."""
+        growth = max(b + self.about_mean * abs(1 - b) for b in (product / end for end in self.span))
+        return growth * self.slip * math.sqrt(self.values) * (1 + _SAFETY)
+
+
 def covering_rank(samples: int, coverage: float, alpha: float) -> int | None:
     """Which of so many sorted samples, from 0, is at least the `coverage` quantile.
 

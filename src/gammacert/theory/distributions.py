@@ -9,6 +9,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from inspect import signature
 from typing import ClassVar
 
@@ -87,13 +88,23 @@ class Distribution(ABC):
         inverse = self._upper_quantile if self._spread > 0 else self._quantile
         return math.log(self.median) + self._spread * inverse(np.asarray(p, float))
 
-    def sample(self, rng: np.random.Generator, count: int) -> Floats:
-        """Independent draws of beta itself."""
+    @cached_property
+    def mode(self) -> float:
+        """Where the density of ln(beta) is highest, found by zooming in on a grid."""
+        points = np.linspace(self.quantile(1e-12), self.upper_quantile(1e-12), 101)
+        for _ in range(12):
+            best = int(self.density(points).argmax())
+            points = np.linspace(points[max(best - 1, 0)], points[min(best + 1, 100)], 101)
+        return float(points[self.density(points).argmax()])
+
+    def sample(self, rng: np.random.Generator, count: int, dimensions: int = 1) -> Floats:
+        """Independent draws of beta itself; with several dimensions, a row of them for each."""
+        shape = (count,) if dimensions == 1 else (count, dimensions)
         # Midpoints of 2^52 equal steps are exact in float64, and never 0 or 1.
-        return factors_at(self.quantile((rng.integers(2**52, size=count) + 0.5) / 2**52))
+        return factors_at(self.quantile((rng.integers(2**52, size=shape) + 0.5) / 2**52))
 
     def __str__(self) -> str:
-        """The text from which `parse_distribution` builds an equal value."""
+        """The text from which `named_distribution` builds an equal value."""
         name, settings = self.name, {k: float(v) for k, v in dataclasses.asdict(self).items()}
         if settings.get("shape") == 2:
             name = {"weibull": "rayleigh", "frechet": "inverse-rayleigh"}[name]
@@ -243,19 +254,19 @@ FAMILIES: dict[str, Callable[..., Distribution]] = {
 }
 
 
-def parse_distribution(text: str | Distribution) -> Distribution:
+def named_distribution(text: str) -> Distribution:
     """Read `NAME[:KEY=VALUE,...]`.
 
-    >>> parse_distribution("weibull:shape=3") == Weibull(3)
+    >>> named_distribution("weibull:shape=3") == Weibull(3)
     True
     """
-    if isinstance(text, Distribution):
-        return text
     name, _, listed = text.lower().replace(" ", "").partition(":")
     families = {known.replace("-", ""): family for known, family in FAMILIES.items()}
     family = families.get(name.replace("-", "").replace("_", ""))
     if family is None:
-        raise UsageError(f"Unknown distribution {name!r}. Choose from {', '.join(FAMILIES)}.")
+        raise UsageError(
+            f"Unknown distribution {name!r}. Choose from {', '.join(FAMILIES)}, or FILE.py:NAME."
+        )
     keys = signature(family).parameters
     settings = {}
     for setting in filter(None, listed.split(",")):

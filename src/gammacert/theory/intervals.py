@@ -1,6 +1,7 @@
 """Closed intervals of factors, which are only ever rounded inward."""
 
 import math
+from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from typing import NamedTuple
 
@@ -14,12 +15,17 @@ class Interval(NamedTuple):
     upper: float
 
     @classmethod
-    def around_one(cls, lower: float, upper: float) -> "Interval":
-        """A range that a user asked for, checked."""
+    def around_one(cls, lower: float | str, upper: float | str) -> "Interval":
+        """A range that a user asked for, checked. An end may be in decibels of amplitude.
+
+        >>> print(Interval.around_one("-20dB", "+6 dB"))
+        [0.1, 1.995]
+        """
+        lower, upper = parse_factor(lower), parse_factor(upper)
         if not 0 < lower <= upper < math.inf:
             raise UsageError(
                 f"The range [{lower:g}, {upper:g}] needs two finite factors above 0, "
-                "the smaller first, such as 0.5 2."
+                "the smaller first, such as 0.5 2 or -6dB 6dB."
             )
         if not lower <= 1 <= upper:
             raise UsageError(
@@ -27,6 +33,10 @@ class Interval(NamedTuple):
                 f"answer is the one to keep. Use {min(lower, 1):g} {max(upper, 1):g}."
             )
         return cls(float(lower), float(upper))
+
+    @classmethod
+    def common(cls, sides: Sequence["Interval"]) -> "Interval":
+        return cls(max(side.lower for side in sides), min(side.upper for side in sides))
 
     def covers(self, other: "Interval") -> bool:
         return self.lower <= other.lower and other.upper <= self.upper
@@ -42,6 +52,16 @@ class Interval(NamedTuple):
         [0.1205, 2.577]
         """
         return f"[{_digits(self.lower, ROUND_CEILING)}, {_digits(self.upper, ROUND_FLOOR)}]"
+
+
+def parse_factor(end: float | str) -> float:
+    if not isinstance(end, str):
+        return end
+    text = end.strip().lower().replace("\N{MINUS SIGN}", "-")
+    try:
+        return 10 ** (float(text[:-2]) / 20) if text.endswith("db") else float(text)
+    except (ValueError, OverflowError):
+        raise UsageError(f"{end!r} is not a factor. Give one such as 0.5, or -6dB.") from None
 
 
 def _digits(factor: float, rounding: str) -> str:

@@ -211,6 +211,41 @@ class GammaTables(Staircase):
 
 
 @dataclass(frozen=True, eq=False)
+class LinearTables(Staircase):
+    """The level that each level in `start` is stored as after pivot + factor * (x - pivot).
+
+    The pivot is a share of full scale, and results are clipped.
+    """
+
+    full_scale: int
+    pivot: Fraction
+
+    @property
+    def _limits(self) -> tuple[int, int]:
+        return 0, self.full_scale
+
+    def _values(self, factor: float) -> Floats:
+        return float(self.pivot) + factor * (self.start / self.full_scale - float(self.pivot))
+
+    def _direction(self, start: int) -> int:
+        value = Fraction(int(start), self.full_scale)
+        return (value > self.pivot) - (value < self.pivot)
+
+    def breakpoints(self, starts: Ints, steps: Ints) -> Floats:
+        thresholds = self._from_pivot(self.rule.thresholds(steps), self.rule.denominator)
+        return thresholds / self._from_pivot(starts, self.full_scale)
+
+    def _from_pivot(self, numerators: Ints, denominator: int) -> Floats:
+        """In Python's integers, since a level can be very close to the pivot."""
+        top, bottom = self.pivot.as_integer_ratio()
+        exact = numerators.astype(object) * bottom - top * denominator
+        return (exact / (denominator * bottom)).astype(float)
+
+    def _exact_breakpoint(self, start: int, threshold: Fraction) -> Fraction:
+        return (threshold - self.pivot) / (Fraction(start, self.full_scale) - self.pivot)
+
+
+@dataclass(frozen=True, eq=False)
 class Sizes(Staircase):
     """The sides in `start` times the factor, rounded, and at least 1."""
 

@@ -1,11 +1,16 @@
 """The smoothing, as a step of training."""
 
 import math
+from typing import Any
 
 import torch
 
-from gammacert.theory.distributions import Distribution, factors_at, parse_distribution
+from gammacert.errors import UsageError
+from gammacert.theory.distributions import factors_at
 from gammacert.theory.intervals import Interval
+from gammacert.theory.own_distribution import parse_distribution
+from gammacert.transforms.linear import LUMA, Linear
+from gammacert.transforms.own import OwnTransform
 from gammacert.transforms.rescale import Rescale
 from gammacert.transforms.smoothing import check_noise, parse_transform
 
@@ -13,24 +18,28 @@ from gammacert.transforms.smoothing import check_noise, parse_transform
 class Augmentation:
     """Call it on (N, C, H, W) or (C, H, W) floats in [0, 1], before any normalisation.
 
-    Each image gets its own factor and its own noise, from torch's random generator, which a
-    `DataLoader` seeds apart for each worker. Under an attack s the smoothed model sees s times
-    beta, so with a `range` each factor is that product, for an s that is log-uniform in it.
+    With `sound`, call it on (N, channels, samples) or (channels, samples) in [-1, 1]. Each input
+    gets its own factor and its own noise, from torch's random generator, which a `DataLoader`
+    seeds apart for each worker. Under an attack s the smoothed model sees s times beta, so with a
+    `range` each factor is that product, for an s that is log-uniform in it.
     """
 
     def __init__(
         self,
-        transform: str = "gamma",
-        distribution: str | Distribution = "rayleigh",
+        transform: Any = "gamma",
+        distribution: Any = "rayleigh",
         *,
         noise: float | None = None,
-        range: tuple[float, float] | None = None,
+        range: tuple[float | str, float | str] | None = None,
+        per_channel: bool = False,
+        sound: bool = False,
     ) -> None:
-        self.transform, self.distribution = (
-            parse_transform(transform),
-            parse_distribution(distribution),
-        )
+        self.transform = parse_transform(transform, per_channel)
+        self.distribution = parse_distribution(distribution)
         self.noise, self.range = check_noise(noise), Interval.around_one(*(range or (1, 1)))
+        self._axes, self._least = (3, -1) if sound else (4, 0)
+        if sound and self.transform != Linear() and not isinstance(self.transform, OwnTransform):
+            raise UsageError("A sound has one factor, its volume. Use the transformation gain.")
 
     def factors(self, count: int) -> torch.Tensor:
         ranks, places = torch.rand(2, count, dtype=torch.float64).clamp(min=2.0**-54).numpy()
@@ -39,22 +48,38 @@ class Augmentation:
         # Float32 must not turn a factor into 0 or infinity.
         return torch.from_numpy(factors_at(logs.clip(-80, 80)))
 
-    def __call__(self, images: torch.Tensor) -> torch.Tensor:
-        if images.ndim == 3:
-            return self(images[None])[0]
-        if images.ndim != 4 or not images.is_floating_point():
+    def __call__(self, inputs: torch.Tensor) -> torch.Tensor:
+        if inputs.ndim == self._axes - 1:
+            return self(inputs[None])[0]
+        if inputs.ndim != self._axes or not inputs.is_floating_point():
             raise ValueError(
-                f"Give (N, C, H, W) floats in [0, 1], not {images.dtype} {images.shape}."
+                f"Give a batch of floats with {self._axes} axes, not {inputs.dtype} {inputs.shape}."
             )
         # On a GPU the check would stall every step; a negative value ends in a NaN loss there.
-        if images.is_cpu and images.numel() and not 0 <= images.min() <= images.max() <= 1:
-            raise ValueError("Pixels must be in [0, 1]. Augment first, and normalise afterwards.")
-        factors = self.factors(len(images))
-        if isinstance(self.transform, Rescale):
-            changed = torch.cat(list(map(self._rescaled, images.split(1), factors.tolist())))
-        else:
-            changed = self.transform.apply(images, factors.to(images).view(-1, 1, 1, 1))
+        if (
+            inputs.is_cpu
+            and inputs.numel()
+            and not self._least <= inputs.min() <= inputs.max() <= 1
+        ):
+            raise ValueError(
+                f"Values must be in [{self._least}, 1]. Augment first, and normalise afterwards."
+            )
+        changed = self._transformed(inputs)
         return changed if self.noise is None else changed + self.noise * torch.randn_like(changed)
+
+    def _transformed(self, inputs: torch.Tensor) -> torch.Tensor:
+        transform, each = self.transform, inputs.shape[1] if self.transform.per_channel else 1
+        factors = self.factors(len(inputs) * each)
+        if isinstance(transform, Rescale):
+            return torch.cat(list(map(self._rescaled, inputs.split(1), factors.tolist())))
+        if isinstance(transform, OwnTransform):
+            copies = map(transform.apply, inputs.double().numpy(force=True), factors.tolist())
+            return torch.stack(list(map(torch.tensor, copies))).clamp(self._least, 1).to(inputs)
+        factors = factors.to(inputs).view(len(inputs), each, *[1] * (self._axes - 2))
+        if isinstance(transform, Linear) and transform.about:
+            means = (inputs.mean((2, 3)) * inputs.new_tensor(LUMA) / 1000).sum(1)
+            return transform.around(means.view(-1, 1, 1, 1), inputs, factors)
+        return transform.apply(inputs, factors)
 
     def _rescaled(self, image: torch.Tensor, factor: float) -> torch.Tensor:
         """With torch's nearest match to Pillow's resampler."""
@@ -84,3 +109,11 @@ def shifted_and_flipped(images: torch.Tensor, flip: bool) -> torch.Tensor:
     flat = images.permute(0, 2, 3, 1).reshape(count * height * width, -1)
     moved = flat.index_select(0, pixels.flatten().to(images.device))
     return moved.view(count, height, width, -1).permute(0, 3, 1, 2)
+
+
+def delayed(sounds: torch.Tensor) -> torch.Tensor:
+    """Sounds that start later by up to a tenth of their length."""
+    count, _, length = sounds.shape
+    most = length // 10
+    windows = torch.nn.functional.pad(sounds, (most, 0)).unfold(2, length, 1)
+    return windows[torch.arange(count), :, torch.randint(most + 1, (count,))]

@@ -11,7 +11,7 @@ from gammacert.engine.network import Network
 from gammacert.errors import DivergedError
 from gammacert.models.model import Model
 from gammacert.models.weights import Tensors
-from gammacert.training.augmentation import Augmentation, shifted_and_flipped
+from gammacert.training.augmentation import Augmentation, delayed, shifted_and_flipped
 from gammacert.training.consistency import consistency_loss
 from gammacert.training.examples import Examples
 from gammacert.training.recipe import Recipe
@@ -47,7 +47,7 @@ class Trainer:
     ) -> None:
         self._examples, self._augment, self._recipe = examples, augmentation, recipe
         self._module = model.module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._network, self._device = Network(model, device), device
+        self._network, self._device = Network(model.with_steps(frames=None), device), device
         self._network.memory_format = torch.channels_last
         rows = torch.from_numpy(
             random_stream(recipe.seed, "split").permutation(len(examples.labels))
@@ -91,7 +91,9 @@ class Trainer:
 
     def _loss(self, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         draws = 2 if self._recipe.consistency else 1
-        images = shifted_and_flipped(images, self._recipe.flip)
+        images = (
+            delayed(images) if images.ndim == 3 else shifted_and_flipped(images, self._recipe.flip)
+        )
         batch = self._network.normalised(self._augment(torch.cat([images] * draws)))
         with torch.autocast(self._device.type, torch.bfloat16, self._recipe.bfloat16):
             logits = self._module(batch).float()

@@ -1,11 +1,17 @@
 """The network that training starts from, with a head for the data's classes."""
 
 import dataclasses
+import math
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
-from gammacert.data.inputs import Dataset
+import numpy as np
+
+from gammacert.data.inputs import Dataset, Sound
 from gammacert.data.labels import Labelling
-from gammacert.errors import UsageError
+from gammacert.errors import InputError, UsageError
+from gammacert.models import log_mel
 from gammacert.models.checkpoint import build
 from gammacert.models.loading import load_model
 from gammacert.models.model import Model
@@ -20,6 +26,10 @@ def starting_model(
             "Training needs labels. Give a folder with a subfolder for each class, a CSV, an .npz "
             "with y, or Parquet."
         )
+    if start is None and (
+        architecture == log_mel.ARCHITECTURE or (dataset.sound and not architecture)
+    ):
+        architecture, settings = log_mel.ARCHITECTURE, _typical_sound(dataset, settings)
     if start is None:
         return build(architecture or "cifar-resnet20", {"classes": _classes(dataset)} | settings)
     old = load_model(start)
@@ -44,6 +54,19 @@ def starting_model(
     kept = {k: v for k, v in known.items() if v.shape == fresh[k].shape and not k.startswith(heads)}
     new.module.load_state_dict(kept, strict=False)
     return dataclasses.replace(new, aliases=old.aliases if keeps_head else ())
+
+
+def _typical_sound(dataset: Dataset, settings: dict[str, Any]) -> dict[str, Any]:
+    """The data's rate, up to 16 kHz, and the whole seconds that 9 in 10 of its sounds fit into."""
+    rates, seconds = [], []
+    for one in islice(dataset.inputs(), 0, None, max(1, (dataset.size or 0) // 200)):
+        with suppress(InputError):
+            if isinstance(sound := one.load(), Sound):
+                rates.append(sound.rate)
+                seconds.append(sound.shape[1] / sound.rate)
+    rate = settings.get("sample_rate") or min(max(rates, default=16000), 16000)
+    length = rate * min(math.ceil(np.quantile(seconds or [1], 0.9)), 30)
+    return {"sample_rate": rate, "length": length} | settings
 
 
 def _classes(dataset: Dataset) -> list[str]:

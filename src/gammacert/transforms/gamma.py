@@ -11,24 +11,21 @@ from gammacert.theory.conversion import Envelope
 from gammacert.theory.distributions import Floats
 from gammacert.theory.intervals import Interval
 from gammacert.theory.quantisation import GammaTables, Rule
-
-# At this factor, neighbouring 8-bit levels are still 65 steps of float32 apart.
-_LEAST_FACTOR = 1e-3
+from gammacert.transforms.pointwise import LEAST_FACTOR, Pointwise
 
 
 @dataclass(frozen=True)
-class Gamma:
+class Gamma(Pointwise):
     name: ClassVar[str] = "gamma"
 
     def apply(self, values: Any, factors: Any) -> Any:
-        """On arrays or tensors that broadcast."""
         return values**factors
 
-    def composable(self, values: Floats) -> tuple[Interval, str]:
+    def facts(self, values: Floats) -> Facts:
         """Gamma composes until float32 can no longer hold the darkest value that is not black."""
         darkest = values[values > 0].min(initial=1)
         room = math.log(np.finfo(np.float32).tiny) / math.log(darkest) if darkest < 1 else math.inf
-        return Interval(_LEAST_FACTOR, max(room, 1.0)), "underflow"
+        return Facts(Interval(LEAST_FACTOR, max(room, 1.0)), ("underflow", "underflow"))
 
     def staircase(self, facts: Facts, rounding: str) -> GammaTables:
         held = facts.integers()

@@ -1,7 +1,7 @@
 """Resize by the factor, then back to the original size."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import PIL.Image
@@ -20,6 +20,7 @@ class Rescale:
     """Pillow's resampler of this name, which depends on the factor only through the size."""
 
     resampler: str = "bilinear"
+    per_channel: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if self.resampler not in RESAMPLERS:
@@ -36,7 +37,9 @@ class Rescale:
         return Sizes(np.array(facts.size), Rule.named(rounding, 1))
 
     def through(self, pixels: NDArray[Any], size: NDArray[Any], full_scale: int) -> NDArray[Any]:
-        """(H, W, C) pixels after a round trip through (height, width), stored after each step."""
+        """Each frame after a round trip through (height, width), stored after each step."""
+        if pixels.ndim == 4:
+            return np.stack([self.through(frame, size, full_scale) for frame in pixels])
         if int(size[0]) * int(size[1]) > _MOST_PIXELS:
             raise InputError(f"A size of {size[0]} x {size[1]} is too large. Narrow the range.")
         for height, width in (size, pixels.shape[:2]):

@@ -4,11 +4,10 @@ import hashlib
 import importlib
 import inspect
 import sys
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
-
-import torch
 
 from gammacert.errors import UsageError, describe
 
@@ -48,10 +47,15 @@ def _import(location: str) -> ModuleType:
 
 
 def _takes_no_arguments(found: Any) -> bool:
-    if isinstance(found, torch.nn.Module) or not callable(found):
+    if not (inspect.isroutine(found) or inspect.isclass(found) or isinstance(found, partial)):
         return False
     try:
         inspect.signature(found).bind()
     except TypeError:
         return False
     return True
+
+
+def is_users_own(name: str) -> bool:
+    """Whether a transformation's or a distribution's name stands for a user's code."""
+    return ".py:" in name.lower() or name.startswith("custom:")

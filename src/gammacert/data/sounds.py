@@ -1,0 +1,25 @@
+"""WAV and FLAC files."""
+
+from typing import IO
+
+from gammacert.data.inputs import Sound
+from gammacert.errors import UnreadableError
+from gammacert.extras import require
+
+SUFFIXES = frozenset({".wav", ".flac"})
+MOST_SAMPLES = 500_000_000
+
+
+def read_sound(file: IO[bytes]) -> Sound:
+    soundfile = require("soundfile", "audio")
+    try:
+        with soundfile.SoundFile(file) as sound:
+            if sound.frames * sound.channels > MOST_SAMPLES:
+                raise UnreadableError(
+                    f"The sound is over the limit of {MOST_SAMPLES:,} samples, or does not say "
+                    "how long it is. Save it again, in parts."
+                )
+            samples = sound.read(dtype="float32", always_2d=True)
+            return Sound(samples.T, sound.samplerate).checked()
+    except soundfile.LibsndfileError as error:
+        raise UnreadableError(f"The sound cannot be read: {error.error_string}") from error

@@ -1,0 +1,39 @@
+"""Video files. Only the frames that the model uses are kept."""
+
+from typing import IO, Any
+
+import numpy as np
+
+from gammacert.data.inputs import Image, Reading
+from gammacert.data.pictures import check_size
+from gammacert.errors import UnreadableError
+from gammacert.extras import require
+
+SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"})
+# Other formats, such as playlists, can make FFmpeg open further files and addresses.
+_FORMATS = {"format_whitelist": "mov,matroska,avi"}
+
+
+def read_video(file: IO[bytes], reading: Reading) -> Image:
+    """Upright 8-bit RGB. Headers often lack the number of frames, so the packets are counted."""
+    av = require("av", "video")
+    with av.open(file, "r", container_options=_FORMATS) as container:
+        packets = container.demux(video=0) if container.streams.video else ()
+        total = sum(packet.size > 0 and not packet.is_discard for packet in packets)
+    # A packet need not hold exactly one frame, so a wrong count is corrected once.
+    for _ in range(2):
+        if not total:
+            raise UnreadableError("The video has no frames. Leave it out.")
+        file.seek(0)
+        places, expected, total = reading.frame_places(total), total, 0
+        kept: dict[int, Any] = {}
+        with av.open(file, "r", container_options=_FORMATS) as container:
+            for total, frame in enumerate(container.decode(video=0), 1):
+                check_size(frame.width, frame.height * reading.frames)
+                if total - 1 in places:
+                    kept[total - 1] = np.rot90(
+                        frame.to_ndarray(format="rgb24"), round(frame.rotation / 90)
+                    )
+        if total == expected:
+            break
+    return Image(np.stack([kept[place] for place in places]), 255, picture=True)

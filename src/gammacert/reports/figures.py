@@ -1,0 +1,50 @@
+"""Axes in one style, and figures as files."""
+
+import io
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gammacert.errors import UsageError
+from gammacert.runs.store import write_whole
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+def new_axes() -> tuple["Figure", "Axes"]:
+    # Importing matplotlib takes longer than many runs do.
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 3.8), layout="constrained")
+    axes = figure.subplots()
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+    return figure, axes
+
+
+def factor_axis(axes: "Axes", lower: float, upper: float, name: str = "x") -> None:
+    """A logarithmic axis whose ticks are plain numbers."""
+    from matplotlib import ticker
+
+    axes.set(**{f"{name}scale": "log", f"{name}lim": (lower, upper)})
+    axis = axes.xaxis if name == "x" else axes.yaxis
+    if upper / lower < 6:
+        axis.set_major_locator(ticker.MaxNLocator(8, steps=[1, 2, 5, 10]))
+    else:
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if upper / lower < 3e3 else (1,)))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_locator(ticker.NullLocator())
+
+
+def render(figure: "Figure", kind: str) -> bytes:
+    file = io.BytesIO()
+    figure.savefig(file, format=kind, dpi=160)
+    return file.getvalue()
+
+
+def save_figure(figure: "Figure", path: Path) -> None:
+    kind = path.suffix.lower().removeprefix(".")
+    if kind not in ("png", "svg", "pdf"):
+        raise UsageError(f"A plot cannot be saved as {path}. End its name in .png, .svg or .pdf.")
+    write_whole(path, render(figure, kind))
