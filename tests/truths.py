@@ -77,6 +77,7 @@ def adversaries(law, span):
         "sliver": label_map(middle + law.ppf([0.249, 0.751])),
         "comb": comb(start + low, stop + high, 150, lambda t: 0.502),
         "worst case": least_visible(level),
+        "lost plurality": label_map(high + law.ppf([0.36, 0.721, 0.9]), [0, 1, 2, 3]),
     }
 
 

@@ -11,6 +11,9 @@ from typing import Any
 
 from gammacert.errors import UsageError, describe
 
+USER_MODULES = "gammacert_user_"
+"""The names of the modules that are made of users' files start with this."""
+
 
 def load_object(spec: str) -> tuple[Any, str]:
     """What NAME is, or returns if it takes no arguments; and a digest of the code's file."""
@@ -38,7 +41,7 @@ def _import(location: str) -> ModuleType:
         sys.path.insert(0, folder)
     if not is_file:
         return importlib.import_module(location)
-    module = ModuleType(f"gammacert_user_{Path(location).stem}")
+    module = ModuleType(USER_MODULES + Path(location).stem)
     module.__file__ = location
     sys.modules[module.__name__] = module
     # Compiled afresh: cached bytecode can miss an edit made within the same second.

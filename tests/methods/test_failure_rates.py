@@ -2,11 +2,14 @@
 
 import dataclasses
 
+import numpy as np
 import pytest
 
-from gammacert.methods import count, predict
+from gammacert.methods import count, map_planning, predict
+from gammacert.methods import map as map_method
 from gammacert.methods.count import Count
 from gammacert.methods.map import Map
+from gammacert.methods.map_predict import MapPredict
 from gammacert.methods.predict import Predict
 from gammacert.theory import betting, confidence
 from gammacert.theory.intervals import Interval
@@ -29,8 +32,8 @@ def worst_certifier(kind, name):
     return max(wrong_certificates(method, truth, law, TRIALS) for truth in truths)
 
 
-def worst_predictor(name):
-    method, law = Predict(parse_distribution(name), ALPHA, 120), LAWS[name]
+def worst_predictor(name, kind=Predict):
+    method, law = kind(parse_distribution(name), ALPHA, 120), LAWS[name]
     truths = [
         label_map(law.ppf([0.2505, 0.7495])),
         label_map(law.ppf([0.2501, 0.5001, 0.7501]), [0, 1, 2, 3]),
@@ -50,8 +53,9 @@ def test_certificates_fail_no_more_often_than_alpha(kind, name):
 
 
 @pytest.mark.parametrize("name", LAWS)
-def test_predictions_fail_no_more_often_than_alpha(name):
-    assert worst_predictor(name) <= allowed(TRIALS, ALPHA)
+@pytest.mark.parametrize("kind", [Predict, MapPredict])
+def test_predictions_fail_no_more_often_than_alpha(kind, name):
+    assert worst_predictor(name, kind) <= allowed(TRIALS, ALPHA)
 
 
 @pytest.mark.parametrize("kind", ["count", "runner-up"])
@@ -72,6 +76,15 @@ def test_a_loosened_bet_is_caught(kind, monkeypatch):
 
     monkeypatch.setattr(betting.Bets, "log_payoffs", loose)
     assert worst_certifier(kind, "rayleigh") > allowed(TRIALS, ALPHA)
+
+
+def test_too_much_credit_for_a_third_class_is_caught(monkeypatch):
+    def loose(*votes):
+        return np.ceil(betting.scores_against(*votes))
+
+    for module in (map_method, map_planning):
+        monkeypatch.setattr(module, "scores_against", loose)
+    assert worst_certifier("map", "rayleigh") > allowed(TRIALS, ALPHA)
 
 
 def test_a_loosened_duel_is_caught(monkeypatch):

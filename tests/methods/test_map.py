@@ -51,6 +51,12 @@ def test_the_smoothed_class_need_not_be_the_plain_one():
     assert (verdict.status, verdict.plain_prediction, verdict.prediction) == ("certified", 1, 0)
 
 
+def test_a_class_that_leads_without_a_majority_is_certified():
+    truth = label_map(LAWS["rayleigh"].ppf([0.27, 0.73]), [1, 0, 2])
+    verdict, _ = settle(Map(rayleigh(), 0.001, 800, Interval(0.95, 1.05)), truth)
+    assert (verdict.status, verdict.prediction) == ("certified", 0)
+
+
 def test_a_hopeless_input_is_given_up_early():
     verdict, passes = settle(Map(rayleigh(), 0.001, 400, WIDE), label_map([0.2]))
     assert (verdict.status, verdict.reason) == ("uncertified", "unstable")
@@ -62,7 +68,7 @@ def test_the_interval_is_cut_to_where_the_transformation_composes(span):
     facts = Facts(Interval(0.3, 1.5), ("underflow", "underflow"))
     verdict, _ = settle(Map(rayleigh(), 0.001, 200, span), CONSTANT, facts=facts)
     assert verdict.interval == (0.5 if span else 0.3, 1.5)
-    assert verdict.reason == ("underflow" if span else None)
+    assert verdict.reason == "underflow"
 
 
 @pytest.mark.parametrize(

@@ -60,12 +60,13 @@ def plan_service(
     if (
         not certified.matches(settings)
         or options.get("stage", settings["stage"]) != settings["stage"]
+        or options.get("precision") not in (None, settings.get("precision"))
         or window not in (None, settings["window"])
     ):
         raise UsageError(
             f"{from_run} certified another smoothed model. Leave out the transformation, the "
-            "distribution, the noise, the stage and the window, which come from the run; code of "
-            "your own must be given again, unchanged."
+            "distribution, the noise, the stage, the precision and the window, which come from "
+            "the run. Code of your own must be given again, unchanged."
         )
 
     def check(bench: Bench) -> None:
@@ -79,6 +80,7 @@ def plan_service(
     task = predict_task(passes, settings["alpha"] if alpha is None else alpha, certified)
     stored = {
         "stage": settings["stage"],
+        "precision": settings.get("precision"),
         "bits": settings["bits"],
         "window": settings["window"],
         "weights": manifest["arguments"].get("weights"),

@@ -12,6 +12,7 @@ from gammacert.methods.double_smoothing import DoublePredict, DoubleSmoothing
 from gammacert.methods.exhaustive import UNSTEADY, Exhaustive
 from gammacert.methods.fixed_error import FixedError
 from gammacert.methods.map import Map
+from gammacert.methods.map_predict import MapPredict
 from gammacert.methods.predict import Predict
 from gammacert.methods.scan import BoxScan, Scan
 from gammacert.methods.search import Facts, Method
@@ -110,7 +111,7 @@ def certify_task(
     if method == "map":
         refuse_unused("--method count", runner_up=runner_up)
         if smoothing.dimensions == 1:
-            passes = _budget(passes, 256 if span is None else 400)
+            passes = _budget(passes, 256 if span is None else 800)
             chosen = Map(smoothing.distribution, alpha, passes, span)
         else:
             side, passes = needed_span(range, "The map method per channel"), _budget(passes, 1000)
@@ -189,7 +190,9 @@ def prove_task(range: Range, rounding: str, passes: int | None, transform: Trans
 def predict_task(passes: int | None, alpha: float, smoothing: Smoothing) -> Task:
     check_alpha(alpha)
     method: Method
-    if smoothing.noise is None:
+    if smoothing.noise is None and smoothing.dimensions == 1:
+        method = MapPredict(smoothing.distribution, alpha, passes := _budget(passes, 200))
+    elif smoothing.noise is None:
         passes = _budget(passes, 1000)
         method = Predict(smoothing.distribution, alpha, passes, smoothing.dimensions)
     else:

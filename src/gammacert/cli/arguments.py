@@ -115,5 +115,17 @@ RUN_OPTIONS = {
     ],
     "seed": Seed,
     "device": Device,
+    "precision": Annotated[
+        str | None,
+        option(
+            "Run in bfloat16 or float16, which makes it another model.",
+            panel=_MODEL,
+            metavar="TYPE",
+        ),
+    ],
+    "workers": Annotated[
+        int | None, option("Share the inputs among N processes, on Ray.", panel=_RUN, metavar="N")
+    ],
+    "ray": Annotated[str | None, option("Join this Ray cluster.", panel=_RUN, metavar="ADDRESS")],
     "batch_size": Annotated[int | None, option("In place of the tuned one.", panel=_RUN)],
 }

@@ -126,7 +126,7 @@ def certify(
     passes: Annotated[
         int | None,
         option(
-            "The most for an input: 400 with --range, else 256. For count, n (1000). "
+            "The most for an input: 800 with --range, else 256. For count, n (1000). "
             "Per channel, 1000. For double smoothing, 2000."
         ),
     ] = None,
@@ -166,7 +166,7 @@ def predict(
         Path | None, option("Serve exactly what this run certified.", "--from", metavar="RUN")
     ] = None,
     passes: Annotated[
-        int | None, option("Abstain after this many (1000; with --noise, 4000).")
+        int | None, option("Abstain after this many (200; per channel 1000; with --noise 4000).")
     ] = None,
     alpha: Alpha = None,
     noise: Noise = None,

@@ -1,12 +1,14 @@
 """One file as one input."""
 
 import hashlib
+import io
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -64,9 +66,33 @@ def is_input(path: str | Path) -> bool:
     return os.path.splitext(path)[1].lower() in SUFFIXES or dicom.is_dicom(path)
 
 
+def _suffix(path: str | Path) -> str:
+    return ".dcm" if dicom.is_dicom(path) else Path(path).suffix.lower()
+
+
 def read_file(path: str | Path, reading: Reading = Reading()) -> Signal:
-    suffix = ".dcm" if dicom.is_dicom(path) else Path(path).suffix.lower()
-    return decode(lambda: open(path, "rb"), suffix, reading)
+    return decode(lambda: open(path, "rb"), _suffix(path), reading)
+
+
+@dataclass(frozen=True)
+class _Loader:
+    path: str
+    reading: Reading
+
+    def __call__(self) -> Signal:
+        return read_file(self.path, self.reading)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker may not see our files, so it gets the content to decode."""
+        with suppress(OSError):
+            if os.path.getsize(self.path) <= MOST_BYTES:
+                content = partial(io.BytesIO, Path(self.path).read_bytes())
+                return partial, (decode, content, _suffix(self.path), self.reading)
+        return partial, (read_file, os.path.abspath(self.path), self.reading)
+
+
+def file_input(name: str, label: Label | None, path: str, reading: Reading) -> Input:
+    return Input(name, label, _Loader(path, reading), partial(digest_file, path))
 
 
 def digest_file(path: str | Path) -> bytes:
@@ -82,8 +108,7 @@ def digest_file(path: str | Path) -> bytes:
 
 def from_files(name: str, files: Sequence[Listed], reading: Reading = Reading()) -> Dataset:
     def as_input(file: Listed) -> Input:
-        load = partial(read_file, file.path, reading)
-        return Input(file.id, file.label, load, partial(digest_file, file.path))
+        return file_input(file.id, file.label, file.path, reading)
 
     labels = frozenset(file.label for file in files if file.label is not None)
     has_dicom = any(dicom.is_dicom(file.path) for file in files)

@@ -18,7 +18,7 @@ from gammacert.data.arrays import (
     from_frames,
 )
 from gammacert.data.dicom import is_dicom
-from gammacert.data.files import digest_file, kind_of, read_file
+from gammacert.data.files import file_input, kind_of
 from gammacert.data.inputs import Dataset, Input, Label, Reading, Sound, Video
 from gammacert.data.pictures import from_pil
 from gammacert.errors import UnreadableError, UsageError, describe
@@ -119,8 +119,7 @@ def _pairs(item: Any) -> Iterator[tuple[Any, Label | None]]:
 
 def _input(row: int, image: Any, label: Label | None, reading: Reading) -> Input:
     if isinstance(image, str | os.PathLike):
-        path = os.fspath(image)
-        return Input(str(row), label, partial(read_file, path, reading), partial(digest_file, path))
+        return file_input(str(row), label, os.fspath(image), reading)
     if isinstance(image, Sound):
         sound = Sound(image.samples.copy(), image.rate)
         return Input(

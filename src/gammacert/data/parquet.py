@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gammacert.data.arrays import as_label
-from gammacert.data.files import decode, digest_file, read_file
+from gammacert.data.files import decode, file_input
 from gammacert.data.inputs import Dataset, Input, Label, Reading
 from gammacert.data.memory import IMAGE_KEYS, LABEL_KEYS, SOUND_KEYS
 from gammacert.errors import UsageError, describe
@@ -111,8 +111,7 @@ def _input(
         (cell.get("bytes"), cell.get("path")) if isinstance(cell, dict) else (cell, cell)
     )
     if not isinstance(content, bytes) and isinstance(path, str):
-        file = folder / path
-        return Input(name, label, partial(read_file, file, reading), partial(digest_file, file))
+        return file_input(name, label, str(folder / path), reading)
     content = content if isinstance(content, bytes) else b""
     load = partial(decode, lambda: io.BytesIO(content), ".wav" if sound else "", reading)
     return Input(name, label, load, lambda: hashlib.sha256(content).digest())

@@ -1,14 +1,18 @@
 """Drive many searches at once, so that rounds of ten passes still fill a batch."""
 
 import hashlib
+import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 
 from gammacert.data.inputs import Input
+from gammacert.engine.backends import LANES, Tuner, lanes
 from gammacert.engine.devices import keep_freed_memory
 from gammacert.engine.network import INVALID, Network
 from gammacert.engine.variants import Variants
@@ -47,6 +51,9 @@ def random_stream(seed: int, name: str) -> np.random.Generator:
     )
 
 
+Group = list[tuple[Job, torch.Tensor]]
+
+
 class Driver:
     def __init__(
         self,
@@ -56,36 +63,51 @@ class Driver:
         seed: int,
         batch_size: int | None = None,
         on_passes: Callable[[int], None] = lambda passes: None,
+        tuner: Tuner | None = None,
     ) -> None:
         self._method, self._network, self._open_input = method, network, open_input
         self._seed, self._batch_size, self._on_passes = seed, batch_size, on_passes
+        self._tuner = tuner
         self._waiting: deque[Job] = deque()
         self._open_bytes = 0
 
-    def run(self, inputs: Iterable[Input]) -> Iterator[Job]:
+    def run(self, inputs: Iterable[Input]) -> Generator[Job, None, None]:
         """Yield each input's finished job, in the order of the inputs."""
         keep_freed_memory()
         upcoming = iter(inputs)
         started: deque[Job] = deque()
-        exhausted = False
-        while started or not exhausted:
-            pieces: dict[torch.Size, list[tuple[Job, torch.Tensor]]] = defaultdict(list)
-            room = 1.0
-            while room > 1e-9:
-                if self._waiting:
-                    room -= self._take(self._waiting[0], room, pieces)
-                elif exhausted or (started and self._open_bytes > _OPEN_BYTES):
-                    break
-                elif (one := next(upcoming, None)) is None:
-                    exhausted = True
-                else:
-                    started.append(self._start(one))
-            for group in pieces.values():
-                self._answer(group)
-            while started and started[0].verdict is not None:
-                job = started.popleft()
-                self._release(job)
-                yield job
+        flying: deque[tuple[Group, Future[Answer]]] = deque()
+        exhausted, pool = False, None
+        with ExitStack() as stack:
+            while started or not exhausted:
+                pieces: dict[torch.Size, Group] = defaultdict(list)
+                room = 1.0
+                while room > 1e-9:
+                    if self._waiting:
+                        room -= self._take(self._waiting[0], room, pieces)
+                    elif exhausted or (started and self._open_bytes > _OPEN_BYTES):
+                        break
+                    elif (one := next(upcoming, None)) is None:
+                        exhausted = True
+                    else:
+                        started.append(self._start(one))
+                for shape, group in pieces.items():
+                    backend = self._tuner and self._tuner.backend
+                    if not backend or shape != backend.shape:
+                        self._answer(group)
+                        continue
+                    pool = pool or stack.enter_context(lanes())
+                    batch = torch.cat([piece for _, piece in group])
+                    flying.append((group, pool.submit(backend.network.decide, batch)))
+                # One batch waits for each lane. Answers are taken in order, as a query needs.
+                while flying and (len(flying) >= 2 * LANES or not (pieces or self._waiting)):
+                    self._land(*flying.popleft())
+                    if not pieces:
+                        break
+                while started and started[0].verdict is not None:
+                    job = started.popleft()
+                    self._release(job)
+                    yield job
 
     def _start(self, one: Input) -> Job:
         job = Job(one)
@@ -106,9 +128,7 @@ class Driver:
         rows, multiple = min(rows, _MOST_BATCH_VALUES // values), self._network.model.fixed_batch
         return self._batch_size or max(rows // multiple, 1) * multiple
 
-    def _take(
-        self, job: Job, room: float, pieces: dict[torch.Size, list[tuple[Job, torch.Tensor]]]
-    ) -> float:
+    def _take(self, job: Job, room: float, pieces: dict[torch.Size, Group]) -> float:
         """Prepare as much of a job's query as fits. Returns the share of a batch that it took."""
         assert job.variants is not None
         fits = max(1, round(room * self._rows(job.values))) if job.values else 1
@@ -135,10 +155,17 @@ class Driver:
         pieces[piece.shape[1:]].append((job, piece))
         return len(piece) / self._rows(job.values)
 
-    def _answer(self, group: list[tuple[Job, torch.Tensor]], *, alone: bool = False) -> None:
+    def _land(self, group: Group, future: Future[Answer]) -> None:
+        if future.exception() is None:
+            self._hand_out(group, future.result())
+        else:
+            self._answer(group)
+
+    def _answer(self, group: Group, *, alone: bool = False) -> None:
         group = [(job, piece) for job, piece in group if job.verdict is None]
         if not group:
             return
+        began = time.perf_counter()
         try:
             batch = torch.cat([piece for _, piece in group])
             answer = self._network.untuned.decide(batch) if alone else self._decide(batch)
@@ -150,6 +177,11 @@ class Driver:
                 for member in group:
                     self._answer([member])
             return
+        if self._tuner is not None and not alone:
+            self._tuner.note(batch, time.perf_counter() - began)
+        self._hand_out(group, answer)
+
+    def _hand_out(self, group: Group, answer: Answer) -> None:
         self._on_passes(len(answer.classes))
         stop = 0
         for job, piece in group:
@@ -189,6 +221,8 @@ class Driver:
 
     def _finish(self, job: Job, verdict: Verdict) -> None:
         job.verdict = verdict
+        if self._tuner is not None:
+            self._tuner.done += 1
         if verdict.status == "error" and job in self._waiting:
             self._waiting.remove(job)
         if verdict.counterexample is None:

@@ -1,5 +1,6 @@
 """An image's or a clip's transformed copies, made by table look-up and prepared for the network."""
 
+import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -22,6 +23,7 @@ from gammacert.theory.intervals import Interval
 from gammacert.transforms.pointwise import Pointwise
 
 _PART = 1 << 20
+_THREADS = min(os.cpu_count() or 1, 8)
 Resizable = TypeVar("Resizable", bound=Signal)
 
 
@@ -108,7 +110,7 @@ class ImageVariants:
             tables = np.rint(tables * 255)
         if self._steps.resize is not None:
             # Pillow works on one core, but lets other threads run meanwhile.
-            with ThreadPoolExecutor(min(torch.get_num_threads(), 8)) as pool:
+            with ThreadPoolExecutor(_THREADS) as pool:
                 each = pool.map if self._index.size > _PART // 4 else map
                 return self._on_device(each(self._resized_copy, tables))
         rows = torch.from_numpy(tables.astype(np.float32)).to(self._device).flatten(1)

@@ -1,5 +1,6 @@
 """From a prepared batch to classes and margins."""
 
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -69,7 +70,9 @@ class Network:
         return self._logits(batch)
 
     def _logits(self, batch: torch.Tensor) -> torch.Tensor:
-        with torch.inference_mode():
+        name = self.model.precision
+        reduced = torch.autocast(self.device.type, getattr(torch, name)) if name else nullcontext()
+        with torch.inference_mode(), reduced:
             output: Any = self.forward(self.normalised(batch))
         output = getattr(output, "logits", output)
         if isinstance(output, np.ndarray):

@@ -95,15 +95,15 @@ def _try(model: Model, signal: Signal, device: torch.device) -> tuple[Network, b
             f"The model tells {network.classes} classes apart, but has {len(model.classes)} class "
             "names. Give one name for each with --classes."
         )
-    repeats = _close(alone[:1], again, 1e-6)
-    if repeats and not _close(alone, together, 0.02):
+    repeats = agree(alone[:1], again, 1e-6)
+    if repeats and not agree(alone, together, 0.02):
         raise UsageError(
             "The model's output for one input depends on the others in its batch, so its votes "
             "are not independent. Call .eval() on it, and normalise each input on its own."
         )
     # Randomness may be drawn once for a whole batch, and so may a quantiser's scale.
-    network.one_by_one = not (repeats and _close(alone, together, _DRIFT))
-    if not network.one_by_one:
+    network.one_by_one = not (repeats and agree(alone, together))
+    if not network.one_by_one and model.precision is None:
         _tune(network, batch, alone)
     return network, repeats
 
@@ -115,7 +115,7 @@ def _tune(network: Network, sample: torch.Tensor, expected: torch.Tensor) -> Non
         return
     network.memory_format = torch.channels_last
     try:
-        agrees = _close(expected, network.logits(sample), _DRIFT)
+        agrees = agree(expected, network.logits(sample))
     except Exception:  # Such as view() on an activation.
         agrees = False
     if not agrees:
@@ -132,12 +132,12 @@ def _fold(
         return
     with suppress(Exception):  # Not every network can be traced.
         network.forward = fuse(module).to(memory_format=torch.channels_last)
-        if _close(expected, network.logits(sample), _DRIFT):
+        if agree(expected, network.logits(sample)):
             return
     network.forward = module
 
 
-def _close(expected: torch.Tensor, found: torch.Tensor, share: float) -> bool:
+def agree(expected: torch.Tensor, found: torch.Tensor, share: float = _DRIFT) -> bool:
     tolerance = share * max(float(expected.nan_to_num(0, 0, 0).abs().max()), 1)
     return torch.allclose(expected, found, rtol=0, atol=tolerance, equal_nan=True)
 

@@ -14,10 +14,11 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr
 
+from gammacert.methods.atlas import Atlas
 from gammacert.methods.budgets import check_budget
 from gammacert.methods.inner_votes import FALSE_PASS, Voter
 from gammacert.methods.map import audit
-from gammacert.methods.map_planning import Atlas, NoisyPlanner
+from gammacert.methods.map_planning import NoisyPlanner
 from gammacert.methods.search import (
     Answer,
     Classes,

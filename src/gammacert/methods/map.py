@@ -1,7 +1,7 @@
 """Map and audit: certify the smoothed model from where on the factor axis its votes fall.
 
 One function, h(t) = the model's class at factor exp(t), decides the smoothed answer under every
-attack. Each cell of attacks gets a bet against "A has no majority here", and every audit draw
+attack. Each cell of attacks gets a bet against "A is not on top here", and every audit draw
 settles all the bets at once. The planner only chooses where to draw and what to stake, so a bad
 map costs passes and never soundness. docs/map-method.md has the proof.
 """
@@ -14,15 +14,20 @@ from functools import cached_property
 
 import numpy as np
 
+from gammacert.methods.atlas import Atlas
 from gammacert.methods.budgets import check_budget
-from gammacert.methods.map_planning import Atlas, Planner
+from gammacert.methods.map_planning import Detour, Planner
 from gammacert.methods.search import Answer, Classes, Facts, Query, Search, certificate
-from gammacert.theory.betting import Bets, draw_stratified
+from gammacert.theory.betting import Bets, draw_stratified, scores_against
 from gammacert.theory.distributions import Distribution, Floats, factors_at
 from gammacert.theory.intervals import Interval
 
 Look = Callable[[Floats], Generator[Query, Answer, Classes]]
 """Evaluates h at the given t."""
+
+
+def look_directly(points: Floats) -> Generator[Query, Answer, Classes]:
+    return (yield Query(factors_at(points))).classes
 
 
 @dataclass(frozen=True)
@@ -42,14 +47,11 @@ class Map:
         return Atlas.covering(self.range, self.distribution)
 
     def search(self, facts: Facts, rng: np.random.Generator) -> Search:
-        def look(points: Floats) -> Generator[Query, Answer, Classes]:
-            return (yield Query(factors_at(points))).classes
-
         cells = self._atlas.shifts.within(facts.composable)
         planner = Planner(self._atlas, cells, widest=self.range is None)
         plain = yield from planner.survey(self.passes)
         interval = yield from audit(
-            planner, look, lambda: self.passes - planner.seen, self.alpha, rng
+            planner, look_directly, lambda: self.passes - planner.seen, self.alpha, rng
         )
         return certificate(plain, planner.guess, interval, self.range, facts, planner.shortfall)
 
@@ -61,19 +63,30 @@ class Map:
 def audit(
     planner: Planner, look: Look, left: Callable[[], int], alpha: float, rng: np.random.Generator
 ) -> Generator[Query, Answer, Interval | None]:
-    """Attacks under which the planner's guess has a majority, except with probability alpha."""
+    """Attacks under which the planner's guess is on top, except with probability alpha."""
     atlas, cells, guess = planner.atlas, planner.cells, planner.guess
     # A whole range is wrong only if one given cell is. An interval whose ends are chosen
     # afterwards can be wrong at either end, so each of its cells must reach 2/alpha.
     for_part = math.log(2 / alpha)
     goal = for_part if planner.widest else -math.log(alpha)
-    log_wealth = np.zeros(len(cells))
-    while (plan := planner.plan(goal - log_wealth, log_wealth < for_part, left())) is not None:
+    # A row for each row of `scores_against`, and a column for each cell.
+    log_wealth = np.zeros((1, len(cells)))
+    rivals: list[int] = []
+    while (log_wealth[:, cells] < goal).any():
+        while (rival := planner.next_rival(rivals, log_wealth[0] < goal)) is not None:
+            # So far it was among the unnamed classes, so their wealth counts against it too.
+            rivals, log_wealth = [*rivals, rival], np.vstack([log_wealth, log_wealth[0]])
+        plan = planner.plan(rivals, goal - log_wealth, log_wealth < for_part, left())
+        if isinstance(plan, Detour):
+            planner.see(plan.points, (yield from look(plan.points)))
+            continue
+        if plan is None:
+            return atlas.shifts.covered(log_wealth.min(axis=0) >= for_part)
         draws = draw_stratified(atlas.edges, plan.masses, plan.draws, rng)
         classes = yield from look(draws.points)
         kernels = atlas.distribution.density(draws.points - atlas.shifts.centres[plan.cells, None])
-        bets = Bets(plan.stakes, plan.refunds, atlas.shifts.limits[plan.cells])
-        log_wealth[plan.cells] += bets.log_payoffs(draws, kernels, classes == guess)
+        bets = Bets(plan.stakes, plan.refunds, atlas.shifts.limits[plan.cells], plan.reserve)
+        scores = scores_against(rivals, guess, classes)[plan.rows]
+        log_wealth[plan.rows, plan.cells] += bets.log_payoffs(draws, kernels, scores)
         planner.see(draws.points, classes)
-    whole = (log_wealth[cells] >= goal).all()
-    return atlas.shifts.covered(cells if whole else log_wealth >= for_part)
+    return atlas.shifts.covered(cells)

@@ -11,66 +11,48 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gammacert.errors import UsageError
+from gammacert.methods.atlas import Atlas
+from gammacert.methods.kelly import kelly_refunds, kelly_stakes
 from gammacert.methods.search import Answer, Classes, Query
-from gammacert.methods.shifts import Mask, Shifts
-from gammacert.theory.distributions import Distribution, Floats, factors_at
-from gammacert.theory.intervals import Interval
+from gammacert.methods.shifts import Mask
+from gammacert.theory.betting import scores_against
+from gammacert.theory.distributions import Floats, factors_at
 
-_WIDEST_FACTOR = 1000
-_WIDEST_UNITS = 64
 _LARGEST_ROUND = 2048
+_MOST_RIVALS = 3
 # The chance that the map is wrong where it looks sure. It keeps one miss from ruining a bet.
 _DOUBT = 0.01
 
 
 @dataclass(frozen=True)
-class Atlas:
-    """What all inputs of a run share: the cells of attacks, and patches of the factor axis."""
-
-    distribution: Distribution
-    unit: float
-    """The interquartile range of ln(beta), in which all lengths are measured."""
-    shifts: Shifts
-    edges: Floats
-    centres: Floats
-    kernels: Floats
-    """The probability of each patch (columns) under each cell's attack (rows)."""
-
-    @classmethod
-    def covering(
-        cls, span: Interval | None, distribution: Distribution, false_hits: float = 0
-    ) -> "Atlas":
-        unit = float(distribution.upper_quantile(0.25) - distribution.quantile(0.25))
-        if span is None:
-            reach = min(math.log(_WIDEST_FACTOR), _WIDEST_UNITS / 2 * unit)
-            span = Interval(math.exp(-reach), math.exp(reach))
-        elif math.log(span.upper) - math.log(span.lower) > _WIDEST_UNITS * unit:
-            raise UsageError(
-                f"The range {span} is over {_WIDEST_UNITS} times as wide as the middle half of "
-                f"{distribution}. Narrow the range or choose a wider distribution."
-            )
-        shifts = Shifts.tiling(span, unit / 16, distribution, false_hits)
-        first = shifts.centres[0] + distribution.quantile(0.003)
-        last = shifts.centres[-1] + distribution.upper_quantile(0.003)
-        edges = np.linspace(first, last, math.ceil((last - first) / unit * 20) + 1)
-        kernels = np.diff(distribution.below(edges - shifts.centres[:, None]))
-        return cls(distribution, unit, shifts, edges, (edges[1:] + edges[:-1]) / 2, kernels)
-
-
-@dataclass(frozen=True)
 class Plan:
-    """One round: so many draws, spread over the patches by `masses`, to settle bets on `cells`."""
+    """One round: so many draws, spread by `masses`, for the bets at `rows` and `cells`."""
 
     masses: Floats
     draws: int
+    rows: Classes
     cells: Classes
     stakes: Floats
     refunds: Floats
+    reserve: float
+
+
+@dataclass(frozen=True)
+class Detour:
+    """Points that only sharpen the map."""
+
+    points: Floats
 
 
 class Planner:
     """One input's map, which every pass adds to."""
+
+    _cushion = 0.5
+    """Log wealth to aim for beyond what is owed."""
+    _round_share, _least_draws = 0.9, 3
+    _reserve = 0.05
+    """Kept back until a miss has been seen, since the first find the bets at their boldest."""
+    _sharpens = True
 
     def __init__(self, atlas: Atlas, cells: Mask, *, widest: bool) -> None:
         self.atlas, self.cells, self.widest = atlas, cells, widest
@@ -103,73 +85,125 @@ class Planner:
                 break
             points = self.atlas.distribution.quantile((np.arange(extra) + 0.5) / extra)
             self.see(points, (yield Query(factors_at(points))).classes)
-        self.guess = int(self._shares().argmax())
+        self.guess = self.likeliest()
         return int(classes[0])
 
-    def plan(self, deficits: Floats, playing: Mask, left: int) -> Plan | None:
-        """The next round, or None when the work is done or hopeless.
+    def likeliest(self) -> int:
+        return int(self._shares().argmax())
 
-        `deficits` is the log wealth that each cell still lacks. Only `playing` cells get bets.
+    def next_rival(self, rivals: list[int], owing: Mask) -> int | None:
+        """A class to bet against apart, where the other votes are split and a majority is dear."""
+        scores = scores_against(rivals, self.guess, self._classes)[:1]
+        unnamed = self._classes[scores[0] == 0]
+        if self.widest or len(rivals) == _MOST_RIVALS or (unnamed == unnamed[:1]).all():
+            return None
+        likely = np.einsum("sp,p->s", self.atlas.kernels, self._beliefs(scores)[0][0])
+        likely[~(owing & self.cells)] = 1
+        shares = self._shares(self.atlas.shifts.centres[likely.argmin()])
+        shares[[one for one in (self.guess, *rivals) if one < len(shares)]] = 0
+        gain = shares.sum() - shares.max()
+        worth = likely.min() <= 0.7 and gain > max(0.3 * (likely.min() - 0.45), 0)
+        return int(shares.argmax()) if worth else None
+
+    def plan(
+        self, rivals: list[int], deficits: Floats, playing: Mask, left: int
+    ) -> Plan | Detour | None:
+        """The next round, or None when the work is hopeless.
+
+        `deficits` is the log wealth that each bet still lacks. Only `playing` bets get stakes.
         `left` is how many more draws can be paid for.
         """
         atlas, limits = self.atlas, self.atlas.shifts.limits
-        owing = self.cells & (deficits > 0)
-        if left <= 0 or not owing.any():
+        if left <= 0:
             return None
-        hits = self._classes == self.guess
-        belief, hope = self._beliefs(hits)
-        likely = np.einsum("sp,p->s", atlas.kernels, belief)
-        best = np.einsum("sp,p->s", atlas.kernels, hope)
+        owing = self.cells & (deficits > 0)
+        scores = scores_against(rivals, self.guess, self._classes)
+        flawless = scores.min() == 1
+        belief, hope = self._beliefs(scores)
+        likely = np.einsum("sp,rp->rs", atlas.kernels, belief)
+        best = likely if belief is hope else np.einsum("sp,rp->rs", atlas.kernels, hope)
         hoped = np.maximum((likely + best) / 2, limits * (1 + 1e-9))
         # A draw that follows a cell's own kernel earns it about ln(probability / limit).
-        needs = np.where(owing, (deficits + 0.5) / np.log(hoped / limits), 0)
+        needs = np.where(owing, (deficits + self._cushion) / np.log(hoped / limits), 0)
 
         if self.widest:
-            aimed = self._affordable(owing, needs, hoped, belief, left)
+            aimed = self._affordable(owing[0], needs[0], hoped[0], belief[0], left)[None]
             most = max(int(0.45 * left), 16)
-            decisive = likely[atlas.shifts.left]
+            decisive = likely[0, atlas.shifts.left]
         else:
             # With less hope than this, a verdict is too rare to be worth the passes.
             reach = min(left, max(0.6 * left, 30)) * np.log(np.maximum(best / limits, 1))
-            aimed = np.flatnonzero(owing & (deficits <= reach)[owing].all())
-            most = left if hits.all() else max(int(0.8 * len(hits)), 8)
+            aimed = owing & (deficits <= reach)[owing].all()
+            most = left if flawless else max(int(0.8 * self.seen), 8)
             decisive = likely[owing].min()
         self.shortfall = "budget" if decisive > 0.5 else "unstable"
+        needs = np.minimum(needs, left)
 
-        weights = np.minimum(needs, left)[aimed] / hoped[aimed]
-        masses = (atlas.kernels[aimed] * weights[:, None]).max(axis=0, initial=0) * belief
-        total = masses.sum()
-        if total < 1e-6:
+        if self._sharpens and not (flawless or self.widest) and aimed.any():
+            row, cell = divmod(int(np.where(owing, likely - limits, 1).argmin()), len(limits))
+            worth = needs[row, cell] / (hoped[row, cell] - limits[cell])
+            if (points := self._unclear(scores[row], cell, worth)[: left // 8]).size:
+                return Detour(points)
+
+        rows, cells = np.nonzero(aimed)
+        wanted = (
+            atlas.kernels[cells] * (needs / hoped)[aimed][:, None] * belief[rows if rivals else [0]]
+        )
+        masses = wanted.max(axis=0, initial=0)
+        if (total := masses.sum()) < 1e-6:
             return None
-        draws = min(max(math.ceil(0.9 * total), 3), most, left, _LARGEST_ROUND)
-        cells = np.flatnonzero(self.cells & playing & (likely > limits))
-        ratios = atlas.kernels[cells] * (total / np.maximum(masses, 1e-9 * total))
-        misses = 1 - belief * (1 - _DOUBT)
+        draws = max(math.ceil(self._round_share * total), self._least_draws)
+        rows, cells = np.nonzero(self.cells & playing & (likely > limits))
+        stakes, refunds = self._stakes(masses, belief, rows if rivals else rows[:1], cells)
+        draws = min(draws, most, left, _LARGEST_ROUND)
+        return Plan(masses, draws, rows, cells, stakes, refunds, self._reserve * flawless)
+
+    def _stakes(
+        self, masses: Floats, belief: Floats, rows: Classes, cells: Classes
+    ) -> tuple[Floats, Floats]:
+        total = masses.sum()
+        # Each score is taken to be either 0, or the half or whole that lies above its mean.
+        tops = np.maximum(np.ceil(2 * belief), 1) / 2 if len(belief) > 1 else np.ones_like(belief)
+        ratios = self.atlas.kernels[cells] * (tops * total / np.maximum(masses, 1e-9 * total))[rows]
+        misses = (1 - belief / tops * (1 - _DOUBT))[rows]
         # The stakes hardly depend on detail, so a few typical patches stand for all.
         count = 16 + len(cells) // 4
         typical = np.searchsorted(masses.cumsum(), (np.arange(count) + 0.5) / count * total)
-        stakes = _kelly_stakes(ratios[:, typical], misses[typical], limits[cells])
-        return Plan(masses, draws, cells, stakes, _kelly_refunds(stakes, ratios, misses)[0])
+        stakes = kelly_stakes(
+            ratios[:, typical], misses[:, typical], self.atlas.shifts.limits[cells]
+        )
+        return stakes, kelly_refunds(stakes, ratios, misses)[0]
+
+    def _unclear(self, scores: Floats, cell: int, worth: float) -> Floats:
+        """The middles of the gaps whose halving should save the cell more draws than it costs."""
+        shifted = self._points - self.atlas.shifts.centres[cell]
+        gaps = np.diff(self.atlas.distribution.below(shifted))
+        saved = worth * gaps * np.abs(np.diff(scores)) * (gaps > 0.004)
+        wide = np.argsort(-saved)[: np.count_nonzero(saved > 8)]
+        return (self._points[wide] + self._points[wide + 1]) / 2
 
     @property
     def seen(self) -> int:
         return len(self._points)
 
-    def _beliefs(self, hits: Mask) -> tuple[Floats, Floats]:
-        """For each patch, the chance of a hit: the likely one, and the most to hope for."""
-        belief = np.interp(self.atlas.centres, self._points, hits)
-        return belief, np.ceil(belief)
-
-    def _shares(self) -> Floats:
-        """Each class's probability without an attack, if the nearest point seen is right."""
-        between = self.atlas.distribution.below((self._points[1:] + self._points[:-1]) / 2)
-        return np.bincount(self._classes, np.diff(np.concatenate([[0], between, [1]]))).astype(
-            float
+    def _beliefs(self, scores: Floats) -> tuple[Floats, Floats]:
+        """For each row of scores and each patch: the likely score, and the most to hope for."""
+        if scores.min() == 1:
+            return (np.ones((len(scores), len(self.atlas.centres))),) * 2
+        belief = np.array([np.interp(self.atlas.centres, self._points, row) for row in scores])
+        after = np.searchsorted(self._points, self.atlas.centres)
+        return belief, np.maximum(
+            scores[:, np.maximum(after - 1, 0)], scores.take(after, 1, mode="clip")
         )
+
+    def _shares(self, shift: float = 0) -> Floats:
+        """Each class's probability under an attack, if the nearest point seen is right."""
+        between = self.atlas.distribution.below((self._points[1:] + self._points[:-1]) / 2 - shift)
+        return np.bincount(self._classes, np.diff(between, prepend=0, append=1)).astype(float)
 
     def _affordable(
         self, owing: Mask, needs: Floats, hoped: Floats, belief: Floats, left: int
-    ) -> Classes:
+    ) -> Mask:
         """Work outward from 1, on the cheaper side first, as far as the budget should reach."""
         shifts = self.atlas.shifts
         distances = np.abs(shifts.centres)
@@ -178,39 +212,26 @@ class Planner:
         order = order[owing[order] & (prices[order] <= 1.5 * left)]
         wanted = self.atlas.kernels[order] * (needs / hoped)[order, None]
         costs = np.einsum("sp,p->s", np.maximum.accumulate(wanted, axis=0), belief)
-        return order[: max(int(np.searchsorted(costs, 0.85 * left)), 1)]
+        return np.isin(
+            np.arange(len(owing)), order[: max(int(np.searchsorted(costs, 0.85 * left)), 1)]
+        )
+
+
+class PointPlanner(Planner):
+    """For the factor 1 alone, where the first round usually settles it and every draw shows."""
+
+    _cushion, _round_share, _least_draws, _reserve = 0.2, 1, 1, 0.25
 
 
 class NoisyPlanner(Planner):
     """For looks that are themselves random, so that one miss says little about its neighbours."""
 
-    def _beliefs(self, hits: Mask) -> tuple[Floats, Floats]:
+    _sharpens, _reserve = False, 0
+
+    def _beliefs(self, scores: Floats) -> tuple[Floats, Floats]:
         distances = (self.atlas.centres[:, None] - self._points) / (0.15 * self.atlas.unit)
         weights = np.exp(-np.abs(distances))
         # As if a fifth of a look had been made everywhere, with a hit 7 times in 10.
         evidence = weights.sum(axis=1) + 0.2
-        belief = (np.einsum("pd,d->p", weights, hits) + 0.2 * 0.7) / evidence
+        belief = (np.einsum("pd,rd->rp", weights, scores) + 0.2 * 0.7) / evidence
         return belief, np.minimum(belief + 2 * np.sqrt(belief * (1 - belief) / evidence), 1)
-
-
-def _kelly_refunds(stakes: Floats, ratios: Floats, misses: Floats) -> tuple[Floats, Floats]:
-    """The refunds with the best expected log payoff, and the root in the quadratic that they solve.
-
-    `ratios` holds k/q, and `misses` the map's chance of not seeing the class.
-    """
-    gains = stakes[:, None] * ratios
-    rest = 1 - gains
-    root = np.sqrt(rest * rest + (4 * misses) * gains)
-    return np.maximum(rest + root, 1e-12) / 2, root
-
-
-def _kelly_stakes(ratios: Floats, misses: Floats, limits: Floats) -> Floats:
-    """The best stakes make the price 1. Three Newton steps on (price - 1) / stake find them."""
-    stakes = 1 / limits
-    for _ in range(3):
-        refunds, root = _kelly_refunds(stakes, ratios, misses)
-        excess = refunds.sum(axis=1) / len(misses) + stakes * limits - 1
-        slope = (ratios * (misses - refunds) / root).sum(axis=1) / len(misses) + limits
-        step = excess * stakes / np.maximum(slope * stakes - excess, 1e-12)
-        stakes = np.minimum(np.maximum(stakes - step, stakes / 4), 1 / limits)
-    return stakes

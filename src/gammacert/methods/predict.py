@@ -1,4 +1,4 @@
-"""The smoothed model's class, from as few votes as a sound test needs.
+"""The smoothed model's class from independent votes, which serves for any number of factors.
 
 Each class, once it has been seen, starts a duel against every rival on the votes that follow.
 The i-th class to appear gets a share of alpha, and the shares sum to at most 1. A wrong answer

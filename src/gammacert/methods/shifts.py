@@ -31,10 +31,8 @@ class Shifts:
         cls, span: Interval, step: float, distribution: Distribution, false_hits: float = 0
     ) -> "Shifts":
         """`false_hits` bounds the chance that a draw shows the class where it does not belong."""
-        left, right = (max(1, math.ceil(abs(math.log(end)) / step)) for end in span)
-        edges = np.concatenate(
-            [np.geomspace(span.lower, 1, left + 1), np.geomspace(1, span.upper, right + 1)[1:]]
-        )
+        down, up = (_outward(end, step) for end in span)
+        edges, left = np.concatenate([down[::-1], up[1:]]), len(down) - 1
         logs = np.log(edges)
         halves = np.diff(logs) / 2
         limits = 1 - (1 - false_hits) * tolerable_others(distribution, halves, halves)
@@ -55,3 +53,11 @@ class Shifts:
         if not run.size:
             return None
         return Interval(float(self.edges[run[0]]), float(self.edges[run[-1] + 1]))
+
+
+def _outward(end: float, step: float) -> Floats:
+    """Edges from 1 to `end`. A class is usually weakest there, so the last cells are narrower."""
+    count = math.ceil(abs(math.log(end)) / step)
+    if count == 0:
+        return np.ones(2)
+    return end ** (np.append(np.arange(count), count - np.array([0.5, 0.25, 0.1, 0])) / count)

@@ -35,6 +35,8 @@ class Model:
     """Batches are best a multiple of this."""
     loaded: bool = False
     """Whether gammacert built it, and so may choose its device."""
+    precision: str | None = None
+    """A reduced precision under which it runs, and which makes it another model."""
 
     recipe: dict[str, Any] | None = None
     """The architecture and the settings from which a checkpoint can build it again."""

@@ -117,7 +117,8 @@ class Run:
             rows.append(("Least margin in a proof", f"{min(margins):.3g}"))
         passes, seconds = sum(record.passes for record in self.records), self.manifest["seconds"]
         rows.append(("Passes", f"{passes:,} ({passes / max(len(self.records), 1):,.1f} an input)"))
-        rows.append(("Time", f"{duration(seconds)} on {self.manifest['device']}"))
+        hardware = ", ".join(filter(None, map(self.manifest.get, ("device", "backend"))))
+        rows.append(("Time", f"{duration(seconds)} on {hardware}"))
         return rows
 
     def notes(self) -> list[str]:

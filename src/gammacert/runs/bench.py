@@ -1,6 +1,6 @@
 """A model that has been tried on an input and is ready to answer searches."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from gammacert.data.inputs import Input, Signal
+from gammacert.engine.backends import Tuner
 from gammacert.engine.driver import Driver, Job
 from gammacert.engine.images import resized
 from gammacert.engine.network import Network
@@ -71,12 +72,13 @@ class Bench:
         on_passes: Callable[[int], None] = lambda passes: None,
         *,
         staged: bool = False,
-    ) -> Iterator[Job]:
+        tuner: Tuner | None = None,
+    ) -> Generator[Job, None, None]:
         def open_input(one: Input) -> Variants:
             return self.variants(one.load(), staged=staged)
 
         size = self.options.batch_size
-        return Driver(method, self.network, open_input, seed, size, on_passes).run(inputs)
+        return Driver(method, self.network, open_input, seed, size, on_passes, tuner).run(inputs)
 
     @cached_property
     def _fingerprint(self) -> str | None:

@@ -11,7 +11,8 @@ from gammacert.theory.intervals import Interval
 def claim(
     command: str, settings: dict[str, Any], derived: dict[str, Any], subject: Model, dicom: bool
 ) -> str:
-    text = _claim(command, settings, derived, subject.name, subject.preprocess, dicom)
+    name = subject.name + f" in {subject.precision}" * bool(subject.precision)
+    text = _claim(command, settings, derived, name, subject.preprocess, dicom)
     if command == "certify" and "transform_code" in settings:
         text += " It assumes that the transformation composes, which was checked only numerically."
     if command == "certify" and "distribution_code" in settings:

@@ -6,15 +6,16 @@ import platform
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from gammacert.data.inputs import Dataset, Input, Signal
 from gammacert.data.labels import Labelling
+from gammacert.engine.backends import Tuner
 from gammacert.engine.devices import choose_device, evaluating
 from gammacert.engine.driver import Job
 from gammacert.engine.trial import ignores_gain
@@ -25,6 +26,7 @@ from gammacert.models.model import Model
 from gammacert.runs import counterexamples
 from gammacert.runs.bench import Bench
 from gammacert.runs.claims import claim
+from gammacert.runs.cluster import Cluster
 from gammacert.runs.forecast import Forecast, forecast
 from gammacert.runs.identity import differences
 from gammacert.runs.options import Options
@@ -71,6 +73,9 @@ def execute(
     labelling = Labelling(dataset, model.class_names(), bench.network.classes)
     manifest = _manifest(task, bench, dataset, labelling)
 
+    shared = first is not None and (options.ray or (options.workers or 1) > 1)
+    cluster = stack.enter_context(Cluster.joined(options, bench)) if shared else None
+
     store, records = None, []
     if options.out is not None:
         manifest["data"]["fingerprint"] = dataset.fingerprint()
@@ -83,12 +88,16 @@ def execute(
     labelled = (_labelled(one, labelling) for one in inputs)
     todo = (one for one in labelled if one.id not in done)
     watcher.start(manifest, len(records))
+    remaining = dataset.size and dataset.size - len(records)
     if isinstance(task.method, Exhaustive) and not manifest["finished"]:
-        remaining = dataset.size and dataset.size - len(records)
         watcher.expect(partial(forecast, task.method, bench, dataset), remaining)
-    began = time.perf_counter()
+    began, tuner = time.perf_counter(), Tuner(bench.network, remaining)
+    if cluster is None:
+        jobs = bench.drive(task.method, todo, options.seed, watcher.passes, tuner=tuner)
+    else:
+        jobs = cluster.drive(bench, task.method, todo, remaining, watcher.passes)
     try:
-        for job in bench.drive(task.method, todo, options.seed, watcher.passes):
+        for job in stack.enter_context(closing(jobs)):
             records.append(_record(job, bench, store))
             if store is not None:
                 store.append(records[-1])
@@ -97,6 +106,7 @@ def execute(
     finally:
         if len(records) > len(done):
             manifest["seconds"] += time.perf_counter() - began
+            manifest["backend"] = str(cluster) if cluster else tuner.backend and tuner.backend.name
         manifest["data"]["labels"] = sorted(labelling.how.union(manifest["data"]["labels"]))
         if store is not None:
             store.save(manifest)
@@ -107,9 +117,8 @@ def first_readable(dataset: Dataset) -> tuple[Input | None, Iterator[Input]]:
     """The first input that can be decoded, which then keeps its image; and all the inputs."""
     inputs, seen = dataset.inputs(), []
     for one in inputs:
-        decoded = dataclasses.replace(one, load=cache(one.load))
         try:
-            decoded.load()
+            decoded = dataclasses.replace(one, load=partial(_same, one.load()))
         except UnreadableError:
             seen.append(one)
         else:
@@ -119,11 +128,16 @@ def first_readable(dataset: Dataset) -> tuple[Input | None, Iterator[Input]]:
     return None, iter(seen)
 
 
+def _same(signal: Signal) -> Signal:
+    return signal
+
+
 def _manifest(task: Task, bench: Bench, dataset: Dataset, labelling: Labelling) -> Manifest:
     options = bench.options
     # Without a resize the two stages are one, and the stronger claim holds.
     stage = options.stage if bench.model.preprocess.resize is not None else "original"
     settings = {**task.settings, "stage": stage, "bits": options.bits, "seed": options.seed}
+    settings["precision"] = bench.model.precision
     settings["window"] = None if options.window is None else list(options.window)
     paths = {"weights": options.weights, "preprocess": options.preprocess}
     libraries = ("gammacert", "torch", "numpy", "scipy", "pillow")

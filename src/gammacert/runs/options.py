@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gammacert.data.inputs import FRAMES, Dataset, Reading
@@ -10,6 +10,7 @@ from gammacert.data.loading import load_data
 from gammacert.errors import UsageError
 from gammacert.models.loading import load_model
 from gammacert.models.model import Model
+from gammacert.models.onnx_models import OnnxNetwork
 
 Path = str | os.PathLike[str]
 
@@ -30,6 +31,9 @@ class Options:
     seed: int = 0
     device: str | None = None
     batch_size: int | None = None
+    precision: str | None = None
+    workers: int | None = None
+    ray: str | None = None
     out: Path | None = None
 
     def __post_init__(self) -> None:
@@ -37,15 +41,22 @@ class Options:
             raise UsageError(f"The stage is original or resized, not {self.stage!r}.")
         if self.batch_size is not None and self.batch_size < 1:
             raise UsageError(f"The batch size must be at least 1, not {self.batch_size}.")
+        if self.workers is not None and self.workers < 1:
+            raise UsageError(f"There must be at least 1 worker, not {self.workers}.")
+        if self.precision not in (None, "bfloat16", "float16"):
+            raise UsageError(f"A reduced precision is bfloat16 or float16, not {self.precision!r}.")
 
     def load_model(self, model: Any) -> Model:
-        return load_model(
+        loaded = load_model(
             model,
             weights=self.weights,
             preprocess=self.preprocess,
             classes=self.classes,
             threshold=self.threshold,
         )
+        if self.precision and isinstance(loaded.forward, OnnxNetwork):
+            raise UsageError("An ONNX file fixes its own precision. Leave out --precision.")
+        return replace(loaded, precision=self.precision or loaded.precision)
 
     def load_data(self, data: Any, model: Model) -> Dataset:
         reading = Reading(self.bits, self.window, model.preprocess.frames or FRAMES)

@@ -6,6 +6,8 @@ whose mean is at most 1 if the claim is true. By Ville's inequality the wealth t
 docs/map-method.md has the proofs.
 """
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,27 +46,45 @@ def draw_stratified(edges: Floats, masses: Floats, count: int, rng: np.random.Ge
 
 @dataclass(frozen=True)
 class Bets:
-    """One row for each claim "class A has probability at most `limit` under the density k".
+    """One row for each claim "the mean score is at most `limit` under the density k".
 
-    A draw t pays (refund + stake * hit * k(t)/q(t)) / (mean refund + stake * limit), where hit
-    is 1 if A was seen. There is a refund for each of q's patches. Any stakes and refunds of 0 or
+    A draw t pays (refund + stake * score * k(t)/q(t)) / (mean refund + stake * limit), for a score
+    from 0 to 1. There is a refund for each of q's patches. Any stakes and refunds of 0 or
     more are valid, provided that they were fixed before the draws.
     """
 
     stakes: Floats
     refunds: Floats
     limits: Floats
+    reserve: float = 0.0
+    """The share of each wealth that sits the round out."""
 
     def __post_init__(self) -> None:
-        if (self.stakes < 0).any() or (self.refunds < 0).any():
-            raise ValueError("A negative stake or refund would void the test.")
+        if (self.stakes < 0).any() or (self.refunds < 0).any() or not 0 <= self.reserve < 1:
+            raise ValueError("A negative stake, refund or share would void the test.")
 
-    def log_payoffs(self, draws: Draws, kernels: Floats, hits: NDArray[np.bool_]) -> Floats:
+    def log_payoffs(self, draws: Draws, kernels: Floats, scores: Floats) -> Floats:
         """The round's log payoff for each claim. `kernels` holds each claim's k at the draws."""
         refunds = self.refunds[:, draws.patches]
-        paid = refunds + self.stakes[:, None] * kernels * (hits / draws.densities)
+        paid = refunds + self.stakes[:, None] * kernels * (scores / draws.densities)
         price = np.einsum("cp,p->c", self.refunds, draws.shares) + self.stakes * self.limits
-        return np.log(paid).sum(axis=1) - len(hits) * (np.log(price) + _SAFETY)
+        logs = np.log(paid).sum(axis=1) - len(draws.points) * (np.log(price) + _SAFETY)
+        if self.reserve:
+            return np.logaddexp(logs + math.log1p(-self.reserve), math.log(self.reserve)) - _SAFETY
+        return logs
+
+
+def scores_against(rivals: Sequence[int], guess: int, classes: NDArray[np.int64]) -> Floats:
+    """One row against all classes that are not named, then one against each named rival.
+
+    A vote scores 1 if it is for the guess, 0 if it is for a class that the row is against, and
+    1/2 otherwise. So a mean above 1/2 puts the guess ahead of every class that the row is against.
+    """
+    hits = classes == guess
+    if not rivals:
+        return hits[None].astype(float)
+    named = classes == np.array(rivals)[:, None]
+    return np.where(hits, 1, np.where([~named.any(axis=0), *named], 0, 0.5))
 
 
 # A duel spreads its wealth over these guesses of how far A's chance is from its limit towards 1.

@@ -1,0 +1,130 @@
+"""Faster ways to run a model, tried once a job is long enough to repay them.
+
+Each runs batches in lanes: threads that share the cores, while the main one decodes inputs and
+plans their next rounds. One is used only if it agrees with the user's own model and is faster.
+"""
+
+import copy
+import io
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from gammacert.engine.network import Network
+from gammacert.engine.trial import agree
+from gammacert.models.onnx_models import OnnxNetwork
+
+LANES = 2
+# A back end saves about a sixth, so the work left must be this many times its start-up.
+_PAYBACK = 6
+_MOST_PARAMETERS = 400_000_000
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    network: Network
+    shape: torch.Size
+    """Of the prepared inputs that it was checked on, and is used for."""
+
+
+@contextmanager
+def lanes() -> Iterator[ThreadPoolExecutor]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(max(1, threads // LANES))
+    try:
+        with ThreadPoolExecutor(min(threads, LANES)) as pool:
+            yield pool
+    finally:
+        torch.set_num_threads(threads)
+
+
+class Tuner:
+    """Watches a job of so many `inputs`, or of an unknown number, and decides once."""
+
+    def __init__(self, network: Network, inputs: int | None) -> None:
+        self._network, self._inputs, self._seconds = network, inputs, 0.0
+        self._open = not network.one_by_one and network.model.precision is None
+        forward = network.model.forward
+        tensors = forward.parameters() if isinstance(forward, torch.nn.Module) else ()
+        self._parameters = sum(tensor.numel() for tensor in tensors)
+        self.done = 0
+        self.backend: Backend | None = None
+
+    def note(self, batch: torch.Tensor, seconds: float) -> None:
+        """This batch took so long on the usual back end."""
+        self._seconds += seconds
+        if not self._open or self._seconds < 0.2:
+            return
+        left = self._seconds * max((self._inputs or 0) / max(self.done, 1) - 1, 1)
+        if left > _PAYBACK * (1 + self._parameters / 2e7 + 12 * seconds):
+            self._open, self.backend = False, self.fastest(batch)
+
+    def fastest(self, batch: torch.Tensor) -> Backend | None:
+        network, best = self._network, None
+        # Lanes also hide the main thread's work, which this timing leaves out.
+        least = 1.05 * _seconds_each(network, batch, map)
+        for name, build in (("ONNX Runtime", self._on_runtime), ("torch in lanes", self._as_it_is)):
+            with suppress(Exception):  # Not installed, not traceable, or out of memory.
+                if (other := build(batch)) is None:
+                    continue
+                with lanes() as pool:
+                    seconds = _seconds_each(other, batch, pool.map)
+                # Other rows, and another number of them, than it was traced on.
+                sample = torch.cat([batch[-2:].flip(0), 0.3 * batch[:1] + 0.1])
+                if seconds < least and agree(network.untuned.logits(sample), other.logits(sample)):
+                    best, least = Backend(name, other, batch.shape[1:]), seconds
+        return best
+
+    def _as_it_is(self, batch: torch.Tensor) -> Network | None:
+        """A user's own code may not be safe to run in threads."""
+        model = self._network.model
+        return (
+            self._network if model.loaded and isinstance(model.forward, torch.nn.Module) else None
+        )
+
+    def _on_runtime(self, batch: torch.Tensor) -> Network | None:
+        other, forward = copy.copy(self._network), self._network.model.forward
+        other.memory_format = torch.contiguous_format
+        if batch.is_cuda or self._parameters > _MOST_PARAMETERS:
+            return None
+        if isinstance(forward, OnnxNetwork):
+            other.forward = OnnxNetwork(forward.source, LANES)
+        elif isinstance(forward, torch.nn.Module):
+            frames = batch[0] if other.model.preprocess.frames and batch.ndim == 5 else batch
+            other.forward = OnnxNetwork(exported(forward, other.normalised(frames[:2])), LANES)
+        else:
+            return None
+        return other
+
+
+def exported(module: torch.nn.Module, example: torch.Tensor) -> bytes:
+    """As ONNX. Raises if any value leaves torch, since a trace would freeze what depends on it."""
+    file: Any = io.BytesIO()
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        axes = {"input": {0: "rows"}}
+        torch.onnx.export(
+            module, (example,), file, dynamo=False, input_names=["input"], dynamic_axes=axes
+        )
+    for warning in caught:
+        if warning.category.__name__ == "TracerWarning":
+            raise ValueError(warning.message)
+    return file.getvalue()
+
+
+def _seconds_each(
+    network: Network, batch: torch.Tensor, each: Callable[..., Iterator[object]]
+) -> float:
+    """The better of two tries, since the first also warms up."""
+    times = []
+    for _ in range(2):
+        began = time.perf_counter()
+        list(each(network.logits, [batch] * LANES))
+        times.append(time.perf_counter() - began)
+    return min(times) / LANES

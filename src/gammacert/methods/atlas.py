@@ -1,0 +1,48 @@
+"""The cells and patches that the map method works on."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from gammacert.errors import UsageError
+from gammacert.methods.shifts import Shifts
+from gammacert.theory.distributions import Distribution, Floats
+from gammacert.theory.intervals import Interval
+
+_WIDEST_FACTOR = 1000
+_WIDEST_UNITS = 64
+
+
+@dataclass(frozen=True)
+class Atlas:
+    """What all inputs of a run share: the cells of attacks, and patches of the factor axis."""
+
+    distribution: Distribution
+    unit: float
+    """The interquartile range of ln(beta), in which all lengths are measured."""
+    shifts: Shifts
+    edges: Floats
+    centres: Floats
+    kernels: Floats
+    """The probability of each patch (columns) under each cell's attack (rows)."""
+
+    @classmethod
+    def covering(
+        cls, span: Interval | None, distribution: Distribution, false_hits: float = 0
+    ) -> "Atlas":
+        unit = float(distribution.upper_quantile(0.25) - distribution.quantile(0.25))
+        if span is None:
+            reach = min(math.log(_WIDEST_FACTOR), _WIDEST_UNITS / 2 * unit)
+            span = Interval(math.exp(-reach), math.exp(reach))
+        elif math.log(span.upper) - math.log(span.lower) > _WIDEST_UNITS * unit:
+            raise UsageError(
+                f"The range {span} is over {_WIDEST_UNITS} times as wide as the middle half of "
+                f"{distribution}. Narrow the range or choose a wider distribution."
+            )
+        shifts = Shifts.tiling(span, unit / 16, distribution, false_hits)
+        first = shifts.centres[0] + distribution.quantile(0.003)
+        last = shifts.centres[-1] + distribution.upper_quantile(0.003)
+        edges = np.linspace(first, last, math.ceil((last - first) / unit * 20) + 1)
+        kernels = np.diff(distribution.below(edges - shifts.centres[:, None]))
+        return cls(distribution, unit, shifts, edges, (edges[1:] + edges[:-1]) / 2, kernels)

@@ -1,0 +1,56 @@
+"""The smoothed model's class by the map method, as a verdict on the range [1, 1].
+
+Each guess has its own share of alpha, and a wrong answer needs a wrong guess to pass its audit.
+"""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gammacert.methods.atlas import Atlas
+from gammacert.methods.budgets import check_budget
+from gammacert.methods.map import audit, look_directly
+from gammacert.methods.map_planning import PointPlanner
+from gammacert.methods.search import Facts, Search, Verdict, ask_plain
+from gammacert.theory.distributions import Distribution
+from gammacert.theory.intervals import Interval
+
+# The plain model's class comes first, and is nearly always the answer.
+_SHARES = (0.9, 0.07, 0.02, 0.01)
+
+
+@dataclass(frozen=True)
+class MapPredict:
+    """Answer with the smoothed class, or abstain once `passes` cannot settle it."""
+
+    distribution: Distribution
+    alpha: float
+    passes: int
+
+    @cached_property
+    def _atlas(self) -> Atlas:
+        return Atlas.covering(Interval(1.0, 1.0), self.distribution)
+
+    def search(self, facts: Facts, rng: np.random.Generator) -> Search:
+        # Both of the atlas's cells are the single factor 1.
+        planner = PointPlanner(self._atlas, np.array([True, False]), widest=False)
+        planner.guess = plain = yield from ask_plain()
+        planner.see(np.zeros(1), np.array([plain]))
+        for share in _SHARES:
+            alpha = share * self.alpha
+            if (
+                yield from audit(
+                    planner, look_directly, lambda: self.passes - planner.seen, alpha, rng
+                )
+            ):
+                return Verdict("predicted", plain, planner.guess)
+            if planner.likeliest() == planner.guess:
+                break
+            planner.guess = planner.likeliest()
+        return Verdict("abstained", plain, reason="budget")
+
+    def check(self) -> None:
+        goal = f"predict at alpha {self.alpha:g}"
+        check_budget(lambda passes: dataclasses.replace(self, passes=passes), self.passes, goal)
