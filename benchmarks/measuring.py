@@ -8,6 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import gammacert
+
 PLAIN = "cifar10-resnet20.safetensors"
 AUGMENTED = "cifar10-resnet20-gamma.safetensors"
 NOISY = "cifar10-resnet20-noise.safetensors"
@@ -46,3 +48,22 @@ def rate(*words):
 
 def mean_passes(results):
     return sum(record.passes for record in results) / len(results)
+
+
+def timed(work, *arguments, **options):
+    began = time.perf_counter()
+    return work(*arguments, **options), time.perf_counter() - began
+
+
+def trained(name, data, **options):
+    """A checkpoint in the current folder, which is trained unless it is there."""
+    path = Path(f"{name}.safetensors")
+    if not path.exists():
+        draft = gammacert.train(data, f"unfinished-{path}", progress=True, **options)
+        draft.path.rename(path)
+    return path
+
+
+def digits_model(folder):
+    options = {"range": ("-10dB", "10dB"), "epochs": 15, "batch_size": 32}
+    return trained("digits", folder / "spoken-digits/train", **options)

@@ -3,7 +3,6 @@
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import PIL.Image
@@ -12,14 +11,9 @@ from torch.fx.experimental.optimization import fuse
 
 import gammacert
 
-from measuring import PLAIN, main
+from measuring import PLAIN, main, timed
 
 MODEL = "timm:resnet18.a1_in1k"
-
-
-def timed(work):
-    began = time.perf_counter()
-    return work(), time.perf_counter() - began
 
 
 def photos(folder, count=20):

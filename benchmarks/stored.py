@@ -6,7 +6,7 @@ import numpy as np
 
 import gammacert
 
-from measuring import AUGMENTED, NOISY, PLAIN, TEST, main, mean_passes, rate
+from measuring import AUGMENTED, NOISY, PLAIN, TEST, main, mean_passes
 
 NARROW, WIDE = (0.86, 1.15), (0.71, 1.33)
 
@@ -42,7 +42,14 @@ def double_smoothing(folder):
             limit=300,
         )
         print(f"double smoothing {span}: {results.accuracy():.3f} in {mean_passes(results):.0f}")
-        print(gammacert.conversion_error(folder / TEST, range=span, samples=10_000))
+
+
+def conversion(folder):
+    for span in (NARROW, WIDE):
+        for rule in ("nearest", "floor"):
+            print(
+                gammacert.conversion_error(folder / TEST, range=span, samples=10_000, rounding=rule)
+            )
 
 
 def saved_again(folder):
@@ -64,17 +71,5 @@ def saved_again(folder):
             )
 
 
-def speed(folder):
-    """Both get the same number of passes, so that start-up weighs the same on each."""
-    inputs, rates = (folder / PLAIN, folder / TEST), {"prove": [], "count": []}
-    for _ in range(3):
-        rates["prove"].append(rate("prove", *inputs, "--range", *NARROW, "--limit", 8))
-        rates["count"].append(rate("certify", *inputs, "--method", "count", "--limit", 32))
-    for name, measured in rates.items():
-        print(f"{name}: {[round(one) for one in measured]} passes a second")
-    prove, count = map(statistics.median, rates.values())
-    print(f"medians: prove / count {prove / count:.2f}")
-
-
 if __name__ == "__main__":
-    main(__doc__, proofs, rescaling, double_smoothing, saved_again, speed)
+    main(__doc__, proofs, rescaling, double_smoothing, conversion, saved_again)

@@ -13,18 +13,22 @@ import gammacert
 from gammacert.data.loading import load_data
 from gammacert.training.loop import Trainer
 
-from measuring import PLAIN, TEST, main, mean_passes
+from measuring import PLAIN, TEST, main, mean_passes, trained
 
 
 def recipes(folder):
-    """Expects the two checkpoints that docs/training.md trains, in the current folder."""
+    data, start = folder / "cifar10-train", folder / PLAIN
+    wide = trained("wide", data, start=start, range=(0.154, 4), epochs=8)
+    noisy = trained(
+        "noisy", data, start=start, range=(0.71, 1.33), noise=0.25, consistency=5, epochs=4
+    )
     for span in ((0.154, 2.44), (0.25, 4)):
-        results = gammacert.certify("wide.safetensors", folder / TEST, range=span, limit=1000)
+        results = gammacert.certify(wide, folder / TEST, range=span, limit=1000)
         plain = results.summary()["plain_accuracy"]
         print(
             f"{span}: {results.accuracy():.3f} in {mean_passes(results):.1f} passes; plain {plain}"
         )
-    results = gammacert.certify("noisy.safetensors", folder / TEST, limit=300)
+    results = gammacert.certify(noisy, folder / TEST, limit=300)
     print(f"double smoothing: {results.accuracy():.3f} in {mean_passes(results):.0f} passes")
 
 

@@ -25,7 +25,7 @@ class Size:
 
 SIZES = {
     "smoke": Size(2, 1, 1, 30, 30, "cifar-resnet20", 1, 8),
-    "quick": Size(100, 40, 4, 1000, 128, "cifar-resnet20", 10, 4000),
+    "quick": Size(100, 40, 4, 500, 128, "cifar-resnet20", 10, 4000),
     "full": Size(500, 500, 500, 100_000, 1000, "cifar-resnet110", 90, None),
 }
 

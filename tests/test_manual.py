@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,8 @@ import pytest
 import timm
 import torch
 from safetensors.torch import save_file
+
+from gammacert.runs.cluster import Cluster
 
 from samples import (
     checkpoint,
@@ -20,7 +23,10 @@ from samples import (
     save_dicom,
     save_onnx,
     save_parquet,
+    save_sound,
     save_transformer,
+    save_video,
+    tone,
 )
 
 ROOT = Path(__file__).parent.parent
@@ -121,6 +127,35 @@ def test_training():
         save(Path(f"images/{name}/a.png"), flat(level, side=32)[0])
     follow("docs/training.md")
     assert Path("robust.safetensors").exists()
+
+
+def test_transformations():
+    checkpoint(Path("model.safetensors"))
+    save(Path("images/a.png"), noise(32, 32, 3) // 3 + 80)
+    follow("docs/transformations.md")
+    assert Path("region.png").exists() and Path("own/report.html").exists()
+
+
+def test_sound_and_video(small_timm):
+    for name, peak in (("quiet", 0.01), ("loud", 0.2)):
+        save_sound(Path(f"sounds/{name}/a.wav"), tone(peak))
+    save_video(Path("clips/a.mkv"), noise(3, 16, 16, 3))
+    follow("docs/sound-and-video.md")
+    assert Path("run/report.html").exists()
+
+
+def test_the_page_on_speed_gives_the_cluster_its_options(monkeypatch):
+    """Real workers are tested with the runs, on loopback."""
+    asked = []
+    monkeypatch.setattr(
+        Cluster,
+        "joined",
+        lambda options, bench: nullcontext(asked.append((options.workers, options.ray))),
+    )
+    checkpoint(Path("model.safetensors"))
+    save(Path("images/a.png"), noise(32, 32, 3))
+    follow("docs/speed.md")
+    assert asked == [(8, None), (None, "head-node:6379")]
 
 
 def test_reports():

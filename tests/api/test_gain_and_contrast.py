@@ -82,6 +82,11 @@ def test_real_libraries_are_covered_except_where_float32_lands_beside_a_breakpoi
         assert sum(tuple(row) not in known for row in found.tolist()) <= most
 
 
+def test_a_proof_of_pillows_contrast_rounds_as_pillow_does():
+    results = gammacert.prove(brightness, flat(9), range=(0.9, 1.1), transform="contrast:pillow")
+    assert "`floor`" in results.claim
+
+
 def constant(batch):
     return torch.tensor([1.0, 0]).expand(len(batch), 2)
 

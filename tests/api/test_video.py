@@ -72,6 +72,15 @@ def test_a_models_own_preparation_gets_one_frame_at_a_time():
     assert gammacert.Smoothed(model)(gammacert.Video(flat(250, 240))) == [0]
 
 
+def test_a_users_transformation_cannot_look_across_frames():
+    def contrast(frame, factor):
+        assert frame.shape == (3, 4, 4)
+        return frame.mean() + factor * (frame - frame.mean())
+
+    clip = gammacert.Video(flat(*[230, 80] * 8))
+    assert gammacert.certify(brightness, clip, transform=contrast, range=(0.5, 2)).accuracy() == 1
+
+
 def test_a_folder_of_two_kinds_is_refused(tmp_path):
     save_video(tmp_path / "a.mkv", flat(9, side=16))
     save(tmp_path / "b.png", flat(9)[0])

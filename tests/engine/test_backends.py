@@ -5,6 +5,7 @@ import torch
 import gammacert
 from gammacert.engine import backends
 from gammacert.engine.network import Network
+from gammacert.models.log_mel import LogMelNet
 
 from samples import checkpoint, noise, save_onnx
 
@@ -23,9 +24,13 @@ def linear():
     return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(48, 3))
 
 
-@pytest.mark.parametrize("kind", ["checkpoint", "module", "onnx"])
+def known(module):
+    return gammacert.Model(module, loaded=True)
+
+
+@pytest.mark.parametrize("kind", ["checkpoint", "onnx"])
 def test_another_back_end_gives_the_same_records(kind, tmp_path, request):
-    model, side = linear(), 4
+    side = 4
     if kind == "checkpoint":
         checkpoint(model := tmp_path / "a.safetensors")
         side = 32
@@ -47,15 +52,29 @@ class Branching(torch.nn.Module):
         return torch.stack([torch.stack(rows), torch.zeros(len(batch))], 1)
 
 
+def backend_for(model):
+    return gammacert.certify(model, noise(4, 4, 4, 3), device="cpu").manifest["backend"]
+
+
 def test_a_model_that_branches_on_its_input_is_never_traced(hurry):
-    assert gammacert.certify(Branching(), noise(4, 4, 4, 3)).manifest["backend"] is None
+    assert backend_for(known(Branching())) == "torch in lanes"
+
+
+def test_a_users_own_module_is_only_ever_run_as_it_is(hurry):
+    assert (backend_for(linear()), backend_for(known(linear()))) == (None, "ONNX Runtime")
 
 
 def test_a_back_end_that_disagrees_is_not_used(hurry, monkeypatch):
     export = backends.exported
     other = torch.nn.Sequential(linear(), torch.nn.Tanh())
     monkeypatch.setattr(backends, "exported", lambda module, example: export(other, example))
-    assert gammacert.certify(linear(), noise(4, 4, 4, 3)).manifest["backend"] is None
+    assert backend_for(known(linear())) == "torch in lanes"
+
+
+def test_a_failed_export_prints_nothing(capfd):
+    with pytest.raises(RuntimeError):
+        backends.exported(LogMelNet(8000, 2).eval(), torch.rand(2, 1, 800))
+    assert capfd.readouterr().out == ""
 
 
 def test_a_batch_that_fails_in_a_lane_is_run_again_the_usual_way(hurry, monkeypatch):
@@ -68,7 +87,7 @@ def test_a_batch_that_fails_in_a_lane_is_run_again_the_usual_way(hurry, monkeypa
         return decide(network, batch)
 
     monkeypatch.setattr(Network, "decide", flaky)
-    assert gammacert.certify(linear(), images, batch_size=7).records == usual.records
+    assert gammacert.certify(known(linear()), images, batch_size=7).records == usual.records
 
 
 def test_reduced_precision_is_another_model_and_says_so(tmp_path):
@@ -76,7 +95,7 @@ def test_reduced_precision_is_another_model_and_says_so(tmp_path):
     model.register_forward_hook(lambda module, batch, logits: seen.add(logits.dtype))
     images = np.full((1, 4, 4, 3), 99, np.uint8)
     results = gammacert.certify(model, images, precision="bfloat16", out=tmp_path)
-    gammacert.Smoothed(model, from_run=tmp_path)(images)
+    gammacert.Smoothed(model, from_run=tmp_path, precision=None)(images)
     assert seen == {torch.bfloat16} and "in bfloat16" in results.claim
     with pytest.raises(gammacert.UsageError, match="precision was bfloat16"):
         gammacert.certify(model, images, out=tmp_path)

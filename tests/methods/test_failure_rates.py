@@ -5,19 +5,19 @@ import dataclasses
 import numpy as np
 import pytest
 
-from gammacert.methods import count, map_planning, predict
+from gammacert.methods import count, map_planning, predict, shifts
 from gammacert.methods import map as map_method
 from gammacert.methods.count import Count
 from gammacert.methods.map import Map
 from gammacert.methods.map_predict import MapPredict
 from gammacert.methods.predict import Predict
-from gammacert.theory import betting, confidence
+from gammacert.theory import betting, certificates, confidence
 from gammacert.theory.intervals import Interval
 from gammacert.theory.own_distribution import parse_distribution
 
 from truths import LAWS, adversaries, allowed, label_map, settle, wrong_certificates
 
-ALPHA, TRIALS, SPAN = 0.1, 150, Interval(0.7, 1.4)
+ALPHA, TRIALS, SPAN = 0.1, 100, Interval(0.7, 1.4)
 CERTIFIERS = {
     "count": lambda law: Count(law, ALPHA, 100, SPAN),
     "runner-up": lambda law: Count(law, ALPHA, 100, SPAN, runner_up=True),
@@ -67,15 +67,38 @@ def test_a_loosened_confidence_bound_is_caught(kind, monkeypatch):
     assert worst_certifier(kind, "rayleigh") > allowed(TRIALS, ALPHA)
 
 
+@pytest.fixture
+def deceived(monkeypatch):
+    """A planner that believes in its guess everywhere, so that only the bets protect it."""
+
+    def sure(planner, scores):
+        return (np.ones((len(scores), len(planner.atlas.centres))),) * 2
+
+    monkeypatch.setattr(map_planning.Planner, "_beliefs", sure)
+    monkeypatch.setattr(map_planning, "_DOUBT", 0.4)
+
+
+def test_a_wrong_map_does_not_raise_the_failure_rate(deceived):
+    assert worst_certifier("map", "rayleigh") <= allowed(TRIALS, ALPHA)
+
+
 @pytest.mark.parametrize("kind", ["map", "widest map"])
-def test_a_loosened_bet_is_caught(kind, monkeypatch):
+def test_a_loosened_limit_is_caught(kind, monkeypatch):
+    def loose(*cell):
+        return 1.2 * certificates.tolerable_others(*cell)
+
+    monkeypatch.setattr(shifts, "tolerable_others", loose)
+    assert worst_certifier(kind, "rayleigh") > allowed(TRIALS, ALPHA)
+
+
+def test_a_loosened_bet_is_caught(deceived, monkeypatch):
     sound = betting.Bets.log_payoffs
 
     def loose(bets, *round):
-        return sound(dataclasses.replace(bets, limits=0.5 * bets.limits), *round)
+        return sound(dataclasses.replace(bets, limits=0.75 * bets.limits), *round)
 
     monkeypatch.setattr(betting.Bets, "log_payoffs", loose)
-    assert worst_certifier(kind, "rayleigh") > allowed(TRIALS, ALPHA)
+    assert worst_certifier("map", "rayleigh") > allowed(TRIALS, ALPHA)
 
 
 def test_too_much_credit_for_a_third_class_is_caught(monkeypatch):

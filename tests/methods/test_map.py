@@ -73,7 +73,13 @@ def test_the_interval_is_cut_to_where_the_transformation_composes(span):
 
 @pytest.mark.parametrize(
     ("span", "wealth", "certified"),
-    [(WIDE, 1001, True), (WIDE, 999, False), (None, 2001, True), (None, 1999, False)],
+    [
+        (WIDE, 1001, True),
+        (WIDE, 999, False),
+        (None, 2001, True),
+        (None, 1999, False),
+        (WIDE, math.nan, False),
+    ],
 )
 def test_an_interval_with_free_ends_needs_twice_the_wealth(span, wealth, certified, monkeypatch):
     payoffs = iter([math.log(wealth)])

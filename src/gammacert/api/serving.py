@@ -51,6 +51,7 @@ def plan_service(
         task_for(False)
         return Service(task_for, loaded, shared)
 
+    options = {key: value for key, value in options.items() if value is not None}
     manifest = read_manifest(Path(from_run))
     settings, certified_model = manifest["settings"], manifest["model"]
     if manifest["command"] != "certify":
@@ -71,9 +72,10 @@ def plan_service(
 
     def check(bench: Bench) -> None:
         shape = certified_model["behaviour"] and tuple(certified_model["behaviour"]["shape"])
-        if not same_model(certified_model, bench.describe_model(shape)):
+        as_precise = bench.model.precision == settings.get("precision")
+        if not (as_precise and same_model(certified_model, bench.describe_model(shape))):
             raise UsageError(
-                f"This is not the model that {from_run} certified: its weights, code or "
+                f"This is not the model that {from_run} certified: its weights, code, precision or "
                 f"preprocessing differ from those of {certified_model['name']}. Certify it first."
             )
 

@@ -129,7 +129,7 @@ def prove(
     data: Any,
     *,
     range: Range = None,
-    rounding: str = "nearest",
+    rounding: str | None = None,
     passes: int | None = None,
     transform: Any = None,
     per_channel: bool | None = None,
@@ -143,7 +143,8 @@ def prove(
     """
     shared, model, dataset, trained = _load(model, data, options)
     attack = parse_transform(chosen(trained, "transform", transform), bool(per_channel))
-    task = prove_task(range, rounding_rule(rounding), passes, attack)
+    usual = "floor" if attack.name == "contrast:pillow" else "nearest"
+    task = prove_task(range, rounding_rule(rounding or usual), passes, attack)
     return _run(task, model, dataset, shared, progress)
 
 

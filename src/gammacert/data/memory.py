@@ -126,8 +126,13 @@ def _input(row: int, image: Any, label: Label | None, reading: Reading) -> Input
             str(row), label, sound.checked, lambda: b"%d" % sound.rate + digest_array(sound.samples)
         )
     if isinstance(image, Video):
-        frames = np.asarray(image.frames)
-        used = frames[reading.frame_places(len(frames))] if frames.ndim and len(frames) else frames
+        try:
+            places = reading.frame_places(len(image.frames)) if len(image.frames) else []
+            used = np.array([np.asarray(image.frames[place]) for place in places])
+        except (TypeError, ValueError) as error:
+            raise UsageError(
+                f"Input {row} needs frames of one size ({describe(error)})."
+            ) from error
         return Input(
             str(row), label, partial(from_frames, used, reading), partial(digest_array, used)
         )

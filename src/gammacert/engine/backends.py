@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
+from unittest.mock import patch
 
 import torch
 
@@ -50,8 +51,11 @@ class Tuner:
 
     def __init__(self, network: Network, inputs: int | None) -> None:
         self._network, self._inputs, self._seconds = network, inputs, 0.0
-        self._open = not network.one_by_one and network.model.precision is None
         forward = network.model.forward
+        # A user's own code may not be safe in threads, and a trace can drop a step of it without
+        # a word, such as one that writes through a view. No check on samples would rule that out.
+        known = network.model.loaded or isinstance(forward, OnnxNetwork)
+        self._open = known and not network.one_by_one and network.model.precision is None
         tensors = forward.parameters() if isinstance(forward, torch.nn.Module) else ()
         self._parameters = sum(tensor.numel() for tensor in tensors)
         self.done = 0
@@ -63,13 +67,13 @@ class Tuner:
         if not self._open or self._seconds < 0.2:
             return
         left = self._seconds * max((self._inputs or 0) / max(self.done, 1) - 1, 1)
-        if left > _PAYBACK * (1 + self._parameters / 2e7 + 12 * seconds):
+        if left > _PAYBACK * (1 + self._parameters / 2e7 + 18 * seconds):
             self._open, self.backend = False, self.fastest(batch)
 
     def fastest(self, batch: torch.Tensor) -> Backend | None:
         network, best = self._network, None
         # Lanes also hide the main thread's work, which this timing leaves out.
-        least = 1.05 * _seconds_each(network, batch, map)
+        least = 1.1 * _seconds_each(network, batch, map)
         for name, build in (("ONNX Runtime", self._on_runtime), ("torch in lanes", self._as_it_is)):
             with suppress(Exception):  # Not installed, not traceable, or out of memory.
                 if (other := build(batch)) is None:
@@ -79,15 +83,11 @@ class Tuner:
                 # Other rows, and another number of them, than it was traced on.
                 sample = torch.cat([batch[-2:].flip(0), 0.3 * batch[:1] + 0.1])
                 if seconds < least and agree(network.untuned.logits(sample), other.logits(sample)):
-                    best, least = Backend(name, other, batch.shape[1:]), seconds
+                    best, least = Backend(name, other, batch.shape[1:]), 0.9 * seconds
         return best
 
     def _as_it_is(self, batch: torch.Tensor) -> Network | None:
-        """A user's own code may not be safe to run in threads."""
-        model = self._network.model
-        return (
-            self._network if model.loaded and isinstance(model.forward, torch.nn.Module) else None
-        )
+        return self._network if isinstance(self._network.model.forward, torch.nn.Module) else None
 
     def _on_runtime(self, batch: torch.Tensor) -> Network | None:
         other, forward = copy.copy(self._network), self._network.model.forward
@@ -96,18 +96,22 @@ class Tuner:
             return None
         if isinstance(forward, OnnxNetwork):
             other.forward = OnnxNetwork(forward.source, LANES)
-        elif isinstance(forward, torch.nn.Module):
-            frames = batch[0] if other.model.preprocess.frames and batch.ndim == 5 else batch
-            other.forward = OnnxNetwork(exported(forward, other.normalised(frames[:2])), LANES)
         else:
-            return None
+            frames = batch[0] if batch.ndim == 5 else batch
+            other.forward = OnnxNetwork(
+                exported(other.model.module, other.normalised(frames[:2])), LANES
+            )
         return other
 
 
 def exported(module: torch.nn.Module, example: torch.Tensor) -> bytes:
     """As ONNX. Raises if any value leaves torch, since a trace would freeze what depends on it."""
     file: Any = io.BytesIO()
-    with warnings.catch_warnings(record=True, action="always") as caught:
+    # When an export fails, torch prints the whole graph to standard output.
+    with (
+        warnings.catch_warnings(record=True, action="always") as caught,
+        patch("torch._C._jit_onnx_log"),
+    ):
         axes = {"input": {0: "rows"}}
         torch.onnx.export(
             module, (example,), file, dynamo=False, input_names=["input"], dynamic_axes=axes
@@ -121,9 +125,9 @@ def exported(module: torch.nn.Module, example: torch.Tensor) -> bytes:
 def _seconds_each(
     network: Network, batch: torch.Tensor, each: Callable[..., Iterator[object]]
 ) -> float:
-    """The better of two tries, since the first also warms up."""
+    """The best of three tries, since the first also warms up."""
     times = []
-    for _ in range(2):
+    for _ in range(3):
         began = time.perf_counter()
         list(each(network.logits, [batch] * LANES))
         times.append(time.perf_counter() - began)

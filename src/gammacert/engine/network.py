@@ -106,4 +106,6 @@ class Network:
         margins = np.subtract(top, runner_up, out=np.zeros(len(top)), where=top > runner_up)
         scales = np.abs(logits).max(axis=1, where=np.isfinite(logits), initial=1)
         classes = np.where(np.isnan(top), INVALID, logits.argmax(axis=1))
-        return Answer(classes, margins, SLACK * scales)
+        name = self.model.precision
+        slack = 2 * torch.finfo(getattr(torch, name)).eps if name else SLACK
+        return Answer(classes, margins, slack * scales)

@@ -72,7 +72,7 @@ def audit(
     # A row for each row of `scores_against`, and a column for each cell.
     log_wealth = np.zeros((1, len(cells)))
     rivals: list[int] = []
-    while (log_wealth[:, cells] < goal).any():
+    while not (log_wealth[:, cells] >= goal).all():
         while (rival := planner.next_rival(rivals, log_wealth[0] < goal)) is not None:
             # So far it was among the unnamed classes, so their wealth counts against it too.
             rivals, log_wealth = [*rivals, rival], np.vstack([log_wealth, log_wealth[0]])

@@ -116,7 +116,7 @@ class Planner:
         atlas, limits = self.atlas, self.atlas.shifts.limits
         if left <= 0:
             return None
-        owing = self.cells & (deficits > 0)
+        owing = self.cells & ~(deficits <= 0)
         scores = scores_against(rivals, self.guess, self._classes)
         flawless = scores.min() == 1
         belief, hope = self._beliefs(scores)

@@ -101,7 +101,7 @@ class Run:
             # Work on an input stops at its verdict, often before a narrower range is settled.
             floor = "at least " if self.range not in (None, span) else ""
             rows.append((f"{self.measure} on {span}", floor + share(self.holding(span))))
-        if self.range and (clipped := self._clipped()):
+        if self.range and 0 < (clipped := self._clipped()) < self.total:
             held, rest = self.holding(self.range), self.total - clipped
             rows.append(
                 ("Of those with that headroom", f"{percent(held, rest)} ({held:,} of {rest:,})")

@@ -77,7 +77,7 @@ class Cluster:
         orders = Orders(
             bench.model,
             bench.transform,
-            replace(bench.options, labels=None, device=device),
+            replace(bench.options, labels=None, preprocess=None, device=device),
             method,
             bench.tried,
             bench.describe_model(bench.tried.load().shape),

@@ -60,7 +60,7 @@ class Bets:
     """The share of each wealth that sits the round out."""
 
     def __post_init__(self) -> None:
-        if (self.stakes < 0).any() or (self.refunds < 0).any() or not 0 <= self.reserve < 1:
+        if not ((self.stakes >= 0).all() and (self.refunds >= 0).all() and 0 <= self.reserve < 1):
             raise ValueError("A negative stake, refund or share would void the test.")
 
     def log_payoffs(self, draws: Draws, kernels: Floats, scores: Floats) -> Floats:

@@ -65,7 +65,7 @@ def log_payoffs(
     A draw t pays 1 + stake * (1/2 - miss * cover(t) / q(t)). `misses` holds the draws at which A
     was not seen. Any stakes that keep every payoff above 0 are valid, if fixed before the draws.
     """
-    if (stakes < 0).any() or (stakes * (focus.mass * (1 + _SAFETY) - 0.5) >= 1).any():
+    if not ((stakes >= 0) & (stakes * (focus.mass * (1 + _SAFETY) - 0.5) < 1)).all():
         raise ValueError("A stake that is negative, or could lose more than all, voids the test.")
     hit = 1 + stakes / 2
     total = (draws - len(misses)) * np.log(hit)

@@ -38,7 +38,7 @@ class OwnTransform:
         digest = hashlib.sha256()
         with suppress(OSError, TypeError):
             digest.update(inspect.getsource(function).encode())
-        for shape in ((3, 8, 8), (1, 8, 8), (2, 3, 8, 8), (1, 256)):
+        for shape in ((3, 8, 8), (1, 8, 8), (1, 256)):
             pattern = (np.arange(math.prod(shape)) * 0.618 % 1).astype(float).reshape(shape)
             for factor in (0.6, 1.7):
                 with suppress(Exception):  # It need not accept every kind of input.
@@ -47,6 +47,9 @@ class OwnTransform:
         return cls(function, name, digest.hexdigest())
 
     def apply(self, values: Floats, factor: float) -> Floats:
+        """To each frame alone: only some of a clip's are read, so none may depend on the others."""
+        if values.ndim == 4:
+            return np.stack([self.apply(frame, factor) for frame in values])
         try:
             with np.errstate(all="ignore"):
                 changed = np.asarray(self.function(values.copy(), float(factor)), float)

@@ -1,0 +1,104 @@
+"""Passes a second of the bare forward pass on each back end, and of other tools' loops."""
+
+import io
+import math
+import time
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import numpy as np
+import onnxruntime
+import torch
+from torch.fx.experimental.optimization import fuse
+
+
+def per_second(work, passes, lanes=1, seconds=1.5):
+    def repeat(_):
+        began, calls = time.perf_counter(), 0
+        while time.perf_counter() - began < seconds:
+            work()
+            calls += 1
+        return passes * calls / (time.perf_counter() - began)
+
+    work()
+    with ThreadPoolExecutor(lanes) as pool:
+        return sum(map(repeat, [0]) if lanes == 1 else pool.map(repeat, range(lanes)))
+
+
+def as_onnx(module, shape):
+    file, axes = io.BytesIO(), {"x": {0: "rows"}}
+    with warnings.catch_warnings(action="ignore"):
+        example = (torch.rand(2, *shape),)
+        torch.onnx.export(module, example, file, dynamo=False, input_names=["x"], dynamic_axes=axes)
+    return file.getvalue()
+
+
+def back_ends(module, shape, compiled=False):
+    """For each, a function that times it: with all cores on one batch, and with one on each."""
+    cores, found = torch.get_num_threads(), {}
+    batch = torch.rand(max(4, 200_000 // math.prod(shape)), *shape)
+    # A sound's spectrogram can be neither exported nor traced.
+    onnx, folded, ordered = len(shape) == 3 and as_onnx(module, shape), module, batch
+    if len(shape) == 3:
+        with suppress(Exception):
+            folded = fuse(module).to(memory_format=torch.channels_last)
+            ordered = batch.contiguous(memory_format=torch.channels_last)
+
+    def on_torch(network, lanes):
+        def measure(seconds):
+            torch.set_num_threads(cores // lanes)
+            rate = per_second(torch.no_grad()(lambda: network(ordered)), len(batch), lanes, seconds)
+            torch.set_num_threads(cores)
+            return rate
+
+        return measure
+
+    def on_runtime(lanes):
+        def measure(seconds):
+            options = onnxruntime.SessionOptions()
+            options.intra_op_num_threads = cores // lanes
+            session, feed = onnxruntime.InferenceSession(onnx, options), {"x": batch.numpy()}
+            return per_second(lambda: session.run(None, feed), len(batch), lanes, seconds)
+
+        return measure
+
+    onnxruntime.disable_telemetry_events()
+    for lanes in (1, cores):
+        found[f"torch x {lanes}"] = on_torch(folded, lanes)
+        if onnx:
+            found[f"ONNX Runtime x {lanes}"] = on_runtime(lanes)
+    if compiled:
+        found["torch.compile"] = on_torch(torch.compile(folded, options={"freezing": True}), 1)
+    return found
+
+
+def eager(module, shape, seconds=4):
+    """A loop like the published scripts': NCHW, large batches, a power for every value."""
+    rows, image = 1000 if math.prod(shape) < 10_000 else 16, torch.rand(shape)
+
+    @torch.no_grad()
+    def work():
+        factors = (torch.empty(rows, *[1] * len(shape)).exponential_() / math.log(2)).sqrt()
+        output = module((image.repeat(rows, *[1] * len(shape)) ** factors - 0.45) / 0.225)
+        getattr(output, "logits", output).argmax(1).bincount()
+
+    return per_second(work, rows, seconds=seconds)
+
+
+def art(module, shape):
+    """The sampler of the Adversarial Robustness Toolbox's smoothing, at its default batch size."""
+    from art.estimators.certification.randomized_smoothing import PyTorchRandomizedSmoothing
+
+    class Logits(torch.nn.Sequential):
+        def forward(self, batch):
+            output = module(batch)
+            return getattr(output, "logits", output)
+
+    network, draws = Logits(module), 1000 if math.prod(shape) < 10_000 else 8
+    classes, image = network(torch.rand(1, *shape)).shape[1], np.ones((1, *shape), np.float32) / 2
+    loss = torch.nn.CrossEntropyLoss()
+    smoothed = PyTorchRandomizedSmoothing(
+        network, loss, shape, classes, sample_size=draws, device_type="cpu"
+    )
+    return per_second(lambda: smoothed.certify(image, n=draws), 2 * draws)
