@@ -1,4 +1,4 @@
-"""WAV and FLAC files."""
+"""Sound files, through libsndfile."""
 
 from typing import IO
 
@@ -6,7 +6,7 @@ from gammacert.data.inputs import Sound
 from gammacert.errors import UnreadableError
 from gammacert.extras import require
 
-SUFFIXES = frozenset({".wav", ".flac"})
+SUFFIXES = frozenset({".wav", ".flac", ".aif", ".aiff", ".ogg", ".mp3"})
 MOST_SAMPLES = 500_000_000
 
 

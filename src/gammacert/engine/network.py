@@ -42,21 +42,20 @@ class Network:
 
     def normalised(self, batch: torch.Tensor) -> torch.Tensor:
         steps = self.model.preprocess
+        # Always a copy, since a model may write into its input.
+        layout = self.memory_format if batch.ndim == 4 else torch.contiguous_format
+        batch = batch.clone(memory_format=layout)
         if steps.scale != 1:
             batch = batch * steps.scale
         if self._normalises:
-            batch = (batch - self._mean).div_(self._std)
+            batch = batch.sub_(self._mean).div_(self._std)
         if steps.channel_order == "bgr":
             batch = batch.flip(-3)
         if steps.layout == "ncthw":
-            batch = batch.transpose(1, 2)
-        if steps.layout == "nl":
-            batch = batch[:, 0]
+            return batch.transpose(1, 2).contiguous()
         if steps.layout == "nhwc":
             return batch.permute(0, 2, 3, 1).contiguous()
-        # Always a copy, since a model may write into its input.
-        layout = self.memory_format if batch.ndim == 4 else torch.contiguous_format
-        return batch.clone(memory_format=layout)
+        return batch[:, 0] if steps.layout == "nl" else batch
 
     def logits(self, batch: torch.Tensor) -> torch.Tensor:
         steps = self.model.preprocess

@@ -79,6 +79,9 @@ class Planner:
         points = np.append(0.0, self.first_points(passes // 6))
         classes = (yield Query(factors_at(points))).classes
         self.see(points, classes)
+        self.guess = plain = int(classes[0])
+        if (classes == plain).all():
+            return plain
         # The guess is final, so a close call is worth a second look.
         for extra in (8, 16):
             if self._shares().max() > 0.7 or extra > (passes - self.seen) // 4:
@@ -86,17 +89,17 @@ class Planner:
             points = self.atlas.distribution.quantile((np.arange(extra) + 0.5) / extra)
             self.see(points, (yield Query(factors_at(points))).classes)
         self.guess = self.likeliest()
-        return int(classes[0])
+        return plain
 
     def likeliest(self) -> int:
         return int(self._shares().argmax())
 
     def next_rival(self, rivals: list[int], owing: Mask) -> int | None:
         """A class to bet against apart, where the other votes are split and a majority is dear."""
-        scores = scores_against(rivals, self.guess, self._classes)[:1]
-        unnamed = self._classes[scores[0] == 0]
-        if self.widest or len(rivals) == _MOST_RIVALS or (unnamed == unnamed[:1]).all():
+        unnamed = set(self._classes.tolist()) - {self.guess, *rivals}
+        if self.widest or len(rivals) == _MOST_RIVALS or len(unnamed) < 2:
             return None
+        scores = scores_against(rivals, self.guess, self._classes)[:1]
         likely = np.einsum("sp,p->s", self.atlas.kernels, self._beliefs(scores)[0][0])
         likely[~(owing & self.cells)] = 1
         shares = self._shares(self.atlas.shifts.centres[likely.argmin()])

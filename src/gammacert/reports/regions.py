@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 
 from gammacert.reports.figures import factor_axis, new_axes
 from gammacert.theory.intervals import Interval
@@ -20,7 +20,9 @@ def plot_region(
         """Each direction is scaled to the one-factor interval, which the region never leaves."""
         parts = np.array([np.cos(angle), np.sin(angle)])
         far = np.abs(parts / np.abs(parts).max()) * np.where(parts > 0, *np.log(single)[::-1])
-        reach = brentq(lambda share: margin(np.exp(share * far).tolist()), 0, 1.5, xtol=1e-4)
+        reach = scipy.optimize.brentq(
+            lambda share: margin(np.exp(share * far).tolist()), 0, 1.5, xtol=1e-4
+        )
         return np.exp(reach * far).tolist()
 
     def outline(side: Interval) -> list[list[float]]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import PIL.Image
-import scipy.io
+import scipy
 from PIL.PngImagePlugin import PngInfo
 
 from gammacert.data.files import decode, read_file

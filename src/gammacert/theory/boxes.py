@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 from scipy.special import ndtr, ndtri
 
 from gammacert.theory.certificates import certified_interval
@@ -111,5 +111,5 @@ def _largest_share(spare: Callable[[float], float]) -> float:
     """A share in [0, 1] at which the falling function `spare` was seen to be above 0."""
     if spare(1) > 0:
         return 1.0
-    root = float(brentq(spare, 0, 1, xtol=1e-7))
+    root = float(scipy.optimize.brentq(spare, 0, 1, xtol=1e-7))
     return next((float(s) for s in root - np.geomspace(2e-7, 1, 8) if s > 0 and spare(s) > 0), 0.0)

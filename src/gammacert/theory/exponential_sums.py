@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 from scipy.special import gammainc, gammaincc, gammainccinv, gammaincinv
 
 from gammacert.theory.distributions import Floats
@@ -62,7 +62,11 @@ def exceeded_with(weights: Sequence[float], probability: float) -> float:
 
     x = lowest
     if lowest < highest and excess(lowest) > 0 > excess(highest):
-        x = float(brentq(excess, lowest, highest, xtol=1e-15 * scale, rtol=1e-13, disp=False))
+        x = float(
+            scipy.optimize.brentq(
+                excess, lowest, highest, xtol=1e-15 * scale, rtol=1e-13, disp=False
+            )
+        )
     step = 1e-13 * abs(x) + 1e-18 * scale
     while excess(x) < 0:
         x, step = x - step, 4 * step

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.integrate import cumulative_trapezoid
+import scipy
 
 from gammacert.errors import UsageError, describe
 from gammacert.python_code import load_object
@@ -72,7 +72,9 @@ class OwnDistribution(Distribution):
         below, above = self.below(even), self.above(even)
         tails = np.concatenate([self.below(logs[:200]), self.above(logs[:198:-1])])
         if not (
-            np.allclose(cumulative_trapezoid(heights, even), below[1:], rtol=0, atol=2e-6)
+            np.allclose(
+                scipy.integrate.cumulative_trapezoid(heights, even), below[1:], rtol=0, atol=2e-6
+            )
             and np.allclose(below + above, 1, rtol=0, atol=1e-9)
             and np.allclose(tails, np.tile(_TAILS, 2), rtol=1e-6, atol=1e-13)
         ):
