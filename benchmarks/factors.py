@@ -44,7 +44,7 @@ def boxes(folder):
 def proofs(folder):
     for transform in ("gain", "contrast"):
         with tempfile.TemporaryDirectory() as out:
-            options = {"range": (0.6, 1.4), "transform": transform, "limit": 30, "out": out}
+            options = {"range": (0.6, 1.4), "transform": transform, "limit": 20, "out": out}
             results = gammacert.prove(folder / PLAIN, folder / TEST, **options)
             found = [record.counterexample for record in results if record.counterexample]
             files = [Path(out, one["file"]) for one in found]

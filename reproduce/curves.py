@@ -28,9 +28,9 @@ def draw(axes, results, span, **style):
     factor_axis(axes, *span)
 
 
-def legend(figure, axes, columns=3):
+def legend(figure, axes):
     entries = axes.get_legend_handles_labels()
-    figure.legend(*entries, loc="outside lower center", ncols=columns, frameon=False, fontsize=9)
+    figure.legend(*entries, loc="outside lower center", ncols=3, frameon=False, fontsize=9)
 
 
 def figure2(lab):

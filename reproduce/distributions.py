@@ -37,7 +37,7 @@ def _compare(lab, name, distributions):
                 **style,
             )
             runs[method][distribution] = results
-    legend(figure, grid[0], 5)
+    legend(figure, grid[0])
     lab.save(name, figure)
     return runs
 

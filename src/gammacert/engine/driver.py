@@ -124,7 +124,8 @@ class Driver:
     def _rows(self, values: int) -> int:
         """How many copies of this size make a batch."""
         kind = self._network.device.type
-        rows = max(_BATCH_VALUES[kind] // values, _LEAST_ROWS[kind])
+        frames = self._network.model.preprocess.frames or 1
+        rows = max(_BATCH_VALUES[kind] // values, _LEAST_ROWS[kind] // frames)
         rows, multiple = min(rows, _MOST_BATCH_VALUES // values), self._network.model.fixed_batch
         return self._batch_size or max(rows // multiple, 1) * multiple
 
