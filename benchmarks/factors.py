@@ -43,19 +43,22 @@ def boxes(folder):
 
 def proofs(folder):
     for transform in ("gain", "contrast"):
+        options = {"range": (0.6, 1.4), "transform": transform, "limit": 20}
+        results = gammacert.prove(folder / PLAIN, folder / TEST, **options)
+        print(f"{transform}: {results.accuracy():.3f} in {mean_passes(results):,.0f} passes")
+
+
+def counterexamples(folder):
+    """Few passes on many images, since the coarse factors find most failures."""
+    for transform in ("gain", "contrast"):
         with tempfile.TemporaryDirectory() as out:
-            options = {"range": (0.6, 1.4), "transform": transform, "limit": 20, "out": out}
-            results = gammacert.prove(folder / PLAIN, folder / TEST, **options)
+            options = {"range": (0.6, 1.4), "transform": transform, "limit": 300, "passes": 48}
+            results = gammacert.prove(folder / PLAIN, folder / TEST, out=out, **options)
             found = [record.counterexample for record in results if record.counterexample]
             files = [Path(out, one["file"]) for one in found]
-            again = gammacert.scan(folder / PLAIN, files, range=(1, 1)) if files else []
-            same = sum(
-                r.prediction == one["prediction"] for r, one in zip(again, found, strict=True)
-            )
-        print(
-            f"{transform}: {results.accuracy():.3f} in {mean_passes(results):,.0f} passes, plain "
-            f"{results.summary()['plain_accuracy']:.3f}; {same} of {len(found)} recur"
-        )
+            again = gammacert.scan(folder / PLAIN, files, range=(1, 1))
+        same = sum(r.prediction == one["prediction"] for r, one in zip(again, found, strict=True))
+        print(f"{transform}: {same} of {len(found)} counterexamples recur from their files")
 
 
 def video(folder):
@@ -82,4 +85,4 @@ def video(folder):
 
 
 if __name__ == "__main__":
-    main(__doc__, sound, channels, boxes, proofs, video)
+    main(__doc__, sound, channels, boxes, proofs, counterexamples, video)

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 import tempfile
+import time
+from itertools import cycle
 from pathlib import Path
 
 import PIL.Image
@@ -61,5 +63,19 @@ def memory(folder):
         print(f"{limit} inputs: peak {peak / 1024:.0f} MiB, report {size / 1000:.0f} kB")
 
 
+def writer(folder):
+    """The processor time of the process that feeds the workers and stores their verdicts."""
+    sample, spent = sorted((folder / "imagenet-sample").resolve().glob("*.JPEG")), {}
+    for count in (200, 1000, 6000):  # The first pays for the imports.
+        with tempfile.TemporaryDirectory() as links:
+            for index, path in zip(range(count), cycle(sample)):
+                Path(links, f"{index}.jpg").symlink_to(path)
+            options = {"range": (1, 1), "workers": 2, "out": Path(links, ".run")}
+            began = time.process_time()
+            gammacert.scan(lambda batch: batch.mean((2, 3)), links, **options)
+            spent[count] = time.process_time() - began
+    print(f"the writer: {5000 / (spent[6000] - spent[1000]):,.0f} inputs a second")
+
+
 if __name__ == "__main__":
-    main(__doc__, photos, memory)
+    main(__doc__, photos, memory, writer)

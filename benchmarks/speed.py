@@ -121,7 +121,7 @@ def _long(model, shape, jobs, compiled=False):
 
 def long_jobs(folder):
     certify = ("certify", folder / TEST, "--range", *WIDE)
-    prove = ("prove", folder / TEST, "--range", 0.86, 1.15, "--limit", 60)
+    prove = ("prove", folder / TEST, "--range", 0.86, 1.15, "--limit", 50)
     _long(
         folder / AUGMENTED, (3, 32, 32), [certify, (*certify, "--workers", 2), prove], compiled=True
     )
