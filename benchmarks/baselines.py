@@ -54,7 +54,7 @@ def back_ends(module, shape, compiled=False):
 
         return measure
 
-    def on_runtime(lanes):
+    def on_runtime(lanes, batch):
         def measure(seconds):
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads = cores // lanes
@@ -67,7 +67,9 @@ def back_ends(module, shape, compiled=False):
     for lanes in (1, cores):
         found[f"torch x {lanes}"] = on_torch(folded, lanes)
         if onnx:
-            found[f"ONNX Runtime x {lanes}"] = on_runtime(lanes)
+            found[f"ONNX Runtime x {lanes}"] = on_runtime(lanes, batch)
+            few = batch[: max(len(batch) // 10, 2)]
+            found[f"ONNX Runtime x {lanes}, {len(few)} rows"] = on_runtime(lanes, few)
     if compiled:
         found["torch.compile"] = on_torch(torch.compile(folded, options={"freezing": True}), 1)
     return found

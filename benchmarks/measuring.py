@@ -6,7 +6,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import ExitStack, suppress
 from pathlib import Path
+
+import psutil
 
 import gammacert
 
@@ -28,16 +31,34 @@ def main(description, *parts):
         by_name[name](arguments.folder)
 
 
-def command(*words):
-    """Run gammacert as a user would, with --out. Returns its summary and its wall time."""
+def command(*words, meanwhile=None):
+    """Run gammacert as a user would, with --out. Returns its summary and its wall time.
+
+    Every few seconds it is frozen while `meanwhile` runs, which does not count as its time.
+    """
     with tempfile.TemporaryDirectory() as out:
         line = [sys.executable, "-m", "gammacert", *map(str, words), "--out", out, "--json"]
         began = time.perf_counter()
-        done = subprocess.run(line, capture_output=True, text=True, check=False)
+        process = psutil.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        while True:
+            try:
+                summary, errors = process.communicate(timeout=meanwhile and 6)
+                break
+            except subprocess.TimeoutExpired:
+                began += timed(_frozen, process, meanwhile)[1]
         seconds = time.perf_counter() - began
-    if done.returncode:
-        sys.exit(done.stderr or done.stdout)
-    return json.loads(done.stdout), seconds
+    if process.returncode:
+        sys.exit(errors or summary)
+    return json.loads(summary), seconds
+
+
+def _frozen(process, work):
+    with ExitStack() as thaw:
+        for one in (process, *process.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                one.suspend()
+                thaw.callback(one.resume)
+        work()
 
 
 def rate(*words):

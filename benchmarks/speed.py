@@ -102,15 +102,15 @@ def verbs(folder):
 
 
 def _long(model, shape, jobs, compiled=False):
-    """The limit is timed before and after each job, since the machine's speed drifts."""
+    """The limit is timed in pauses throughout each job, since the machine's speed drifts."""
     module = gammacert.load_model(model).forward.eval()
     eager = baselines.eager(module, shape)
     _, measure = _fastest(module, shape, compiled)
-    limits = [measure(6)]
+    limits = []
     for verb, *words in jobs:
-        summary, seconds = command(verb, model, *words)
-        limits.append(measure(6))
-        rate, limit = summary["passes"] / seconds, statistics.mean(limits[-2:])
+        limits.clear()
+        summary, seconds = command(verb, model, *words, meanwhile=lambda: limits.append(measure(1)))
+        rate, limit = summary["passes"] / seconds, statistics.mean(limits)
         print(
             f"  {verb} {' '.join(map(str, words[1:]))}: {seconds:.0f} s, {rate:,.1f} a second, "
             f"{rate / limit:.0%} of {limit:,.1f}, {rate / eager:.2f} times eager's {eager:,.1f}"
@@ -121,7 +121,7 @@ def _long(model, shape, jobs, compiled=False):
 
 def long_jobs(folder):
     certify = ("certify", folder / TEST, "--range", *WIDE)
-    prove = ("prove", folder / TEST, "--range", 0.86, 1.15, "--limit", 50)
+    prove = ("prove", folder / TEST, "--range", 0.86, 1.15, "--limit", 100)
     _long(
         folder / AUGMENTED, (3, 32, 32), [certify, (*certify, "--workers", 2), prove], compiled=True
     )

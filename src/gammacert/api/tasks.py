@@ -191,7 +191,7 @@ def predict_task(passes: int | None, alpha: float, smoothing: Smoothing) -> Task
     check_alpha(alpha)
     method: Method
     if smoothing.noise is None and smoothing.dimensions == 1:
-        method = MapPredict(smoothing.distribution, alpha, passes := _budget(passes, 200))
+        method = MapPredict(smoothing.distribution, alpha, passes := _budget(passes, 120))
     elif smoothing.noise is None:
         passes = _budget(passes, 1000)
         method = Predict(smoothing.distribution, alpha, passes, smoothing.dimensions)

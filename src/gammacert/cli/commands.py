@@ -166,7 +166,7 @@ def predict(
         Path | None, option("Serve exactly what this run certified.", "--from", metavar="RUN")
     ] = None,
     passes: Annotated[
-        int | None, option("Abstain after this many (200; per channel 1000; with --noise 4000).")
+        int | None, option("Abstain after this many (120; per channel 1000; with --noise 4000).")
     ] = None,
     alpha: Alpha = None,
     noise: Noise = None,

@@ -6,6 +6,7 @@ plans their next rounds. One is used only if it agrees with the user's own model
 
 import copy
 import io
+import math
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -25,6 +26,7 @@ LANES = 2
 # A back end saves about a sixth, so the work left must be this many times its start-up.
 _PAYBACK = 6
 _MOST_PARAMETERS = 400_000_000
+_CACHED_VALUES = 8 * 3 * 32 * 32
 
 
 @dataclass(frozen=True)
@@ -68,23 +70,34 @@ class Tuner:
             return
         left = self._seconds * max((self._inputs or 0) / max(self.done, 1) - 1, 1)
         if left > _PAYBACK * (1 + self._parameters / 2e7 + 18 * seconds):
-            self._open, self.backend = False, self.fastest(batch)
+            # A busy machine makes timings noisy, and a long job can spare a hundredth for more.
+            tries = min(max(int(left / 100 / (3 * LANES * seconds)), 3), 15)
+            self._open, self.backend = False, self.fastest(batch, tries)
 
-    def fastest(self, batch: torch.Tensor) -> Backend | None:
-        network, best = self._network, None
+    def fastest(self, batch: torch.Tensor, tries: int) -> Backend | None:
+        if not (candidates := list(self._candidates(batch))):
+            return None
+        times = [
+            [_seconds_each(self._network, batch, map), *(_in_lanes(c, batch) for c in candidates)]
+            for _ in range(tries)
+        ]
+        best, (least, *others) = None, map(min, zip(*times, strict=True))
         # Lanes also hide the main thread's work, which this timing leaves out.
-        least = 1.1 * _seconds_each(network, batch, map)
+        least *= 1.2
+        for candidate, seconds in zip(candidates, others, strict=True):
+            if seconds < least:
+                best, least = candidate, 0.9 * seconds
+        return best
+
+    def _candidates(self, batch: torch.Tensor) -> Iterator[Backend]:
+        """Those that agree with the user's own model, the usually faster one first."""
+        # Other rows, and another number of them, than a trace sees.
+        sample = torch.cat([batch[-2:].flip(0), 0.3 * batch[:1] + 0.1])
         for name, build in (("ONNX Runtime", self._on_runtime), ("torch in lanes", self._as_it_is)):
             with suppress(Exception):  # Not installed, not traceable, or out of memory.
-                if (other := build(batch)) is None:
-                    continue
-                with lanes() as pool:
-                    seconds = _seconds_each(other, batch, pool.map)
-                # Other rows, and another number of them, than it was traced on.
-                sample = torch.cat([batch[-2:].flip(0), 0.3 * batch[:1] + 0.1])
-                if seconds < least and agree(network.untuned.logits(sample), other.logits(sample)):
-                    best, least = Backend(name, other, batch.shape[1:]), 0.9 * seconds
-        return best
+                other = build(batch)
+                if other and agree(self._network.untuned.logits(sample), other.logits(sample)):
+                    yield Backend(name, other, batch.shape[1:])
 
     def _as_it_is(self, batch: torch.Tensor) -> Network | None:
         return self._network if isinstance(self._network.model.forward, torch.nn.Module) else None
@@ -94,13 +107,16 @@ class Tuner:
         other.memory_format = torch.contiguous_format
         if batch.is_cuda or self._parameters > _MOST_PARAMETERS:
             return None
+        frames = batch.flatten(0, 1) if batch.ndim == 5 else batch
         if isinstance(forward, OnnxNetwork):
-            other.forward = OnnxNetwork(forward.source, LANES)
+            source = forward.source
         else:
-            frames = batch[0] if batch.ndim == 5 else batch
-            other.forward = OnnxNetwork(
-                exported(other.model.module, other.normalised(frames[:2])), LANES
-            )
+            source = exported(other.model.module, other.normalised(frames[:2]))
+        # Unlike torch, it is fastest on so few rows that they stay in a core's own cache.
+        rows = max(_CACHED_VALUES // frames[0].numel(), 2) * max(
+            torch.get_num_threads() // LANES, 1
+        )
+        other.forward = OnnxNetwork(source, LANES, rows)
         return other
 
 
@@ -122,13 +138,17 @@ def exported(module: torch.nn.Module, example: torch.Tensor) -> bytes:
     return file.getvalue()
 
 
+def _in_lanes(backend: Backend, batch: torch.Tensor) -> float:
+    with lanes() as pool:
+        return _seconds_each(backend.network, batch, pool.map)
+
+
 def _seconds_each(
     network: Network, batch: torch.Tensor, each: Callable[..., Iterator[object]]
 ) -> float:
-    """The best of three tries, since the first also warms up."""
-    times = []
-    for _ in range(3):
-        began = time.perf_counter()
+    began = time.perf_counter()
+    try:
         list(each(network.logits, [batch] * LANES))
-        times.append(time.perf_counter() - began)
-    return min(times) / LANES
+    except Exception:  # Such as running out of memory.
+        return math.inf
+    return (time.perf_counter() - began) / LANES

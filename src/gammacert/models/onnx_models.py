@@ -21,10 +21,13 @@ _CUDA = "CUDAExecutionProvider"
 
 
 class OnnxNetwork:
-    """So many `lanes` may call it at once, and they share the cores."""
+    """So many `lanes` may call it at once, and they share the cores.
 
-    def __init__(self, source: Path | bytes, lanes: int = 1) -> None:
-        self.source, self._lanes = source, lanes
+    It runs at most `rows` at a time, unless the model fixes its batch size.
+    """
+
+    def __init__(self, source: Path | bytes, lanes: int = 1, rows: int | None = None) -> None:
+        self.source, self._lanes, self._rows = source, lanes, rows
         self._name = str(source) if isinstance(source, Path) else "The ONNX model"
         self._idle: dict[torch.device, SimpleQueue[Any]] = {}
         with self._session(torch.device("cpu")) as session:
@@ -86,16 +89,17 @@ class OnnxNetwork:
 
     def __call__(self, batch: torch.Tensor) -> np.ndarray[Any, Any]:
         values = (batch.round() if self.kind is np.uint8 else batch).cpu().numpy()
-        rows, outputs = self.shape[0] or len(values), []
-        for start in range(0, len(values), rows):
-            part = values[start : start + rows].astype(self.kind, copy=False)
+        step, outputs = self.shape[0] or self._rows or len(values), []
+        for start in range(0, len(values), step):
+            part = values[start : start + step].astype(self.kind, copy=False)
+            rows = self.shape[0] or len(part)
             # A fixed batch is filled up with repeats, whose outputs are dropped.
             full = part if len(part) == rows else np.resize(part, (rows, *part.shape[1:]))
             with self._session(batch.device) as session:
                 output = session.run([self._output], {self._input: full})[0]
-            outputs.append(
-                output.reshape(rows, -1)[: len(part)] if rows == 1 else output[: len(part)]
-            )
+            # A trailing squeeze also drops the batch axis of a single row.
+            shaped = output.reshape(rows, -1) if rows == 1 or self._rows else output
+            outputs.append(shaped[: len(part)])
         return np.concatenate(outputs)
 
 
