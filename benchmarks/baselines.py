@@ -12,6 +12,8 @@ import onnxruntime
 import torch
 from torch.fx.experimental.optimization import fuse
 
+from gammacert.engine.devices import keep_freed_memory
+
 
 def per_second(work, passes, lanes=1, seconds=1.5):
     def repeat(_):
@@ -36,6 +38,7 @@ def as_onnx(module, shape):
 
 def back_ends(module, shape, compiled=False):
     """For each, a function that times it: with all cores on one batch, and with one on each."""
+    keep_freed_memory()
     cores, found = torch.get_num_threads(), {}
     batch = torch.rand(max(4, 200_000 // math.prod(shape)), *shape)
     # A sound's spectrogram can be neither exported nor traced.

@@ -35,6 +35,8 @@ class Backend:
     network: Network
     shape: torch.Size
     """Of the prepared inputs that it was checked on, and is used for."""
+    batches: int
+    """How many usual batches to hand it at once. Fewer hand-overs leave the lanes less idle."""
 
 
 @contextmanager
@@ -69,9 +71,9 @@ class Tuner:
         if not self._open or self._seconds < 0.2:
             return
         left = self._seconds * max((self._inputs or 0) / max(self.done, 1) - 1, 1)
-        if left > _PAYBACK * (1 + self._parameters / 2e7 + 18 * seconds):
+        if left > _PAYBACK * (1 + self._parameters / 2e7 + 24 * seconds):
             # A busy machine makes timings noisy, and a long job can spare a hundredth for more.
-            tries = min(max(int(left / 100 / (3 * LANES * seconds)), 3), 15)
+            tries = min(max(int(left / 100 / (6 * LANES * seconds)), 2), 10)
             self._open, self.backend = False, self.fastest(batch, tries)
 
     def fastest(self, batch: torch.Tensor, tries: int) -> Backend | None:
@@ -93,11 +95,12 @@ class Tuner:
         """Those that agree with the user's own model, the usually faster one first."""
         # Other rows, and another number of them, than a trace sees.
         sample = torch.cat([batch[-2:].flip(0), 0.3 * batch[:1] + 0.1])
-        for name, build in (("ONNX Runtime", self._on_runtime), ("torch in lanes", self._as_it_is)):
+        kinds = ("ONNX Runtime", self._on_runtime, 6), ("torch in lanes", self._as_it_is, 1)
+        for name, build, batches in kinds:
             with suppress(Exception):  # Not installed, not traceable, or out of memory.
                 other = build(batch)
                 if other and agree(self._network.untuned.logits(sample), other.logits(sample)):
-                    yield Backend(name, other, batch.shape[1:])
+                    yield Backend(name, other, batch.shape[1:], batches)
 
     def _as_it_is(self, batch: torch.Tensor) -> Network | None:
         return self._network if isinstance(self._network.model.forward, torch.nn.Module) else None
@@ -146,9 +149,11 @@ def _in_lanes(backend: Backend, batch: torch.Tensor) -> float:
 def _seconds_each(
     network: Network, batch: torch.Tensor, each: Callable[..., Iterator[object]]
 ) -> float:
-    began = time.perf_counter()
-    try:
-        list(each(network.logits, [batch] * LANES))
-    except Exception:  # Such as running out of memory.
-        return math.inf
-    return (time.perf_counter() - began) / LANES
+    """The better of two tries, since the last back end's threads still spin during the first."""
+    times = []
+    with suppress(Exception):  # Such as running out of memory.
+        for _ in range(2):
+            began = time.perf_counter()
+            list(each(network.logits, [batch] * LANES))
+            times.append(time.perf_counter() - began)
+    return min(times, default=math.inf) / LANES

@@ -125,7 +125,9 @@ class Driver:
         """How many copies of this size make a batch."""
         kind = self._network.device.type
         frames = self._network.model.preprocess.frames or 1
-        rows = max(_BATCH_VALUES[kind] // values, _LEAST_ROWS[kind] // frames)
+        backend = self._tuner and self._tuner.backend
+        room = _BATCH_VALUES[kind] * (backend.batches if backend else 1)
+        rows = max(room // values, _LEAST_ROWS[kind] // frames)
         rows, multiple = min(rows, _MOST_BATCH_VALUES // values), self._network.model.fixed_batch
         return self._batch_size or max(rows // multiple, 1) * multiple
 
