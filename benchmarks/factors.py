@@ -36,6 +36,7 @@ def channels(folder):
 
 def boxes(folder):
     rng, times = np.random.default_rng(0), []
+    certified_side(rayleigh(), 3, 0.1, 0.1)  # The first pays for the imports.
     for others in 10 ** rng.uniform(-5, -0.4, 200):
         times.append(timed(certified_side, rayleigh(), 3, others, others * rng.choice([1, 0.3]))[1])
     print(f"largest box: median {1e3 * np.median(times):.1f} ms, most {1e3 * max(times):.1f} ms")

@@ -54,7 +54,7 @@ def memory(folder):
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=-3); "
     )
     watch += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    for limit in (5000, 50_000):
+    for limit in (5000, 25_000, 50_000):
         with tempfile.TemporaryDirectory() as out:
             words = ["scan", folder / PLAIN, folder / "cifar10-train", "--range", "1", "1"]
             line = [sys.executable, "-m", "gammacert", *words, "--limit", str(limit), "--out", out]

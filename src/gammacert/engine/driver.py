@@ -20,6 +20,8 @@ from gammacert.errors import InputError, describe
 from gammacert.methods.search import Answer, Method, Query, Search, Verdict
 
 _OPEN_BYTES = 256 * 1024**2
+# However small they are: enough to fill every lane with inputs of one pass each.
+_OPEN_INPUTS = 800
 # A CPU is fastest while a batch's activations stay in its cache; a GPU needs far more work.
 _BATCH_VALUES = {"cpu": 64 * 3 * 32 * 32, "cuda": 2048 * 3 * 32 * 32}
 _LEAST_ROWS = {"cpu": 8, "cuda": 128}
@@ -116,7 +118,7 @@ class Driver:
         except InputError as error:
             self._finish(job, Verdict("error", reason=str(error)))
             return job
-        self._open_bytes += job.variants.nbytes
+        self._open_bytes += _weight(job.variants)
         job.search = self._method.search(job.variants.facts, random_stream(self._seed, one.id))
         self._advance(job, None)
         return job
@@ -233,7 +235,11 @@ class Driver:
             job.variants = None
 
     def _release(self, job: Job) -> None:
-        self._open_bytes -= job.variants.nbytes if job.variants is not None else 0
+        self._open_bytes -= _weight(job.variants) if job.variants is not None else 0
+
+
+def _weight(variants: Variants) -> int:
+    return max(variants.nbytes, _OPEN_BYTES // _OPEN_INPUTS)
 
 
 def _joined(answers: list[Answer]) -> Answer:
