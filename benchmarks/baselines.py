@@ -95,12 +95,16 @@ def art(module, shape):
     """The sampler of the Adversarial Robustness Toolbox's smoothing, at its default batch size."""
     from art.estimators.certification.randomized_smoothing import PyTorchRandomizedSmoothing
 
-    class Logits(torch.nn.Sequential):
+    class Logits(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.module = module
+
         def forward(self, batch):
-            output = module(batch)
+            output = self.module(batch)
             return getattr(output, "logits", output)
 
-    network, draws = Logits(module), 1000 if math.prod(shape) < 10_000 else 8
+    network, draws = Logits(), 1000 if math.prod(shape) < 10_000 else 8
     classes, image = network(torch.rand(1, *shape)).shape[1], np.ones((1, *shape), np.float32) / 2
     loss = torch.nn.CrossEntropyLoss()
     smoothed = PyTorchRandomizedSmoothing(
