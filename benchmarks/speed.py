@@ -132,6 +132,17 @@ def imagenet(folder):
     _long("timm:resnet50.a1_in1k", (3, 224, 224), [("certify", data, *span)])
 
 
+def imagenet_passes(folder):
+    """What the other verbs spend on a photo."""
+    inputs = ("timm:resnet50.a1_in1k", folder / "imagenet-sample")
+    for verb, options in [
+        ("predict", {"limit": 50}),
+        ("scan", {"range": (0.8, 1.25), "limit": 20}),
+        ("prove", {"range": (0.99, 1.01), "limit": 5}),
+    ]:
+        print(f"{verb}: {mean_passes(getattr(gammacert, verb)(*inputs, **options)):.1f} passes")
+
+
 def verdicts(folder):
     module = gammacert.load_model(folder / AUGMENTED).forward.eval()
     theirs = 500 * 100_100 / baselines.eager(module, (3, 32, 32))
@@ -157,4 +168,4 @@ def help_text(folder):
 
 
 if __name__ == "__main__":
-    main(__doc__, verbs, long_jobs, imagenet, verdicts, help_text)
+    main(__doc__, verbs, long_jobs, imagenet, imagenet_passes, verdicts, help_text)
