@@ -16,6 +16,7 @@ import gammacert
 import baselines
 from measuring import AUGMENTED, PLAIN, TEST, command, digits_model, main, mean_passes, timed
 
+RESNET50 = "timm:resnet50.a1_in1k"
 WIDE = (0.154, 2.44)
 # Each verb's range, and about how many passes an input takes.
 VERBS = {
@@ -37,7 +38,7 @@ def subjects(folder, scratch):
         ("ResNet-20", folder / PLAIN, cifar),
         ("ResNet-56", folder / "cifar10-resnet56.safetensors", cifar),
         ("log-mel", digits_model(folder), (folder / "spoken-digits/test", 300, (1, 8000))),
-        ("ResNet-50", "timm:resnet50.a1_in1k", photos),
+        ("ResNet-50", RESNET50, photos),
         ("ViT-B/16", "hf:google/vit-base-patch16-224", photos),
     ]:
         module = gammacert.load_model(model).forward.eval()
@@ -62,6 +63,11 @@ def _fastest(module, shape, compiled=False):
     return rates[best], timers[best]
 
 
+def _options(verb, limit):
+    span, _ = VERBS[verb]
+    return {"limit": limit, **({"range": span} if span else {})}
+
+
 def _words(options):
     listed = {
         key: value if isinstance(value, tuple) else [value]
@@ -83,7 +89,7 @@ def verbs(folder):
                     f"ART {baselines.art(module, shape):,.1f}"
                 )
             steps = {"preprocess": model.with_suffix(".toml")} if "ONNX" in name else {}
-            for verb, (span, passes) in VERBS.items():
+            for verb, (_, passes) in VERBS.items():
                 for inputs in (1, 100, 10_000):
                     if (
                         inputs > count
@@ -91,7 +97,7 @@ def verbs(folder):
                         or (verb, name) == ("prove", "log-mel")
                     ):
                         continue
-                    options = {"limit": inputs, **steps, **({"range": span} if span else {})}
+                    options = _options(verb, inputs) | steps
                     results, api = timed(getattr(gammacert, verb), model, data, **options)
                     _, whole = command(verb, model, data, *_words(options))
                     least = results.summary()["passes"] / limit
@@ -129,18 +135,15 @@ def long_jobs(folder):
 
 def imagenet(folder):
     data, span = folder / "imagenet-sample", ("--range", 0.1, 2.68)
-    _long("timm:resnet50.a1_in1k", (3, 224, 224), [("certify", data, *span)])
+    _long(RESNET50, (3, 224, 224), [("certify", data, *span)])
 
 
 def imagenet_passes(folder):
     """What the other verbs spend on a photo."""
-    inputs = ("timm:resnet50.a1_in1k", folder / "imagenet-sample")
-    for verb, options in [
-        ("predict", {"limit": 50}),
-        ("scan", {"range": (0.8, 1.25), "limit": 20}),
-        ("prove", {"range": (0.99, 1.01), "limit": 5}),
-    ]:
-        print(f"{verb}: {mean_passes(getattr(gammacert, verb)(*inputs, **options)):.1f} passes")
+    for verb, limit in [("predict", 50), ("scan", 20), ("prove", 5)]:
+        options = _options(verb, limit)
+        results = getattr(gammacert, verb)(RESNET50, folder / "imagenet-sample", **options)
+        print(f"{verb}: {mean_passes(results):.1f} passes")
 
 
 def verdicts(folder):

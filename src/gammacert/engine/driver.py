@@ -20,7 +20,7 @@ from gammacert.errors import InputError, describe
 from gammacert.methods.search import Answer, Method, Query, Search, Verdict
 
 _OPEN_BYTES = 256 * 1024**2
-# However small they are: enough to fill every lane with inputs of one pass each.
+# However small they are: enough to fill a CPU's lanes with inputs of one pass each.
 _OPEN_INPUTS = 800
 # A CPU is fastest while a batch's activations stay in its cache; a GPU needs far more work.
 _BATCH_VALUES = {"cpu": 64 * 3 * 32 * 32, "cuda": 2048 * 3 * 32 * 32}
