@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from gammacert.errors import UsageError
 from gammacert.pipeline.preprocessing import Preprocess
 
 
@@ -58,6 +59,13 @@ class Model:
     """What it was trained under: the defaults for certifying and serving it."""
     trained_shape: Sequence[int] | None = None
     """Of the inputs that it was trained on, after the resizing, channels first."""
+
+    def __post_init__(self) -> None:
+        if self.prepare is not None and self.preprocess.auto_gamma:
+            raise UsageError(
+                "auto_gamma needs values in [0, 1], and this model has a `prepare` step or a "
+                "processor that may return others. Leave auto_gamma out, or do it in that step."
+            )
 
     @property
     def module(self) -> torch.nn.Module:

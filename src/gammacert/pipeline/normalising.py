@@ -5,6 +5,19 @@ import torch
 from gammacert.pipeline.preprocessing import Preprocess
 
 
+def auto_gamma(batch: torch.Tensor) -> torch.Tensor:
+    """Each input raised to the power that gives its values above 0 a geometric mean of 1/e.
+
+    A gamma multiplies the logs of all values alike, so dividing them by their mean cancels it.
+    """
+    values = batch.clamp(0, 1)
+    lit, axes = values > 0, tuple(range(1, batch.ndim))
+    logs = values.where(lit, 1).log_()
+    mean = logs.sum(axes, keepdim=True) / lit.sum(axes, keepdim=True).clamp(min=1)
+    # The mean is 0 for an input of only black and white, which no power changes.
+    return logs.div_(-mean.clamp(max=-1e-30)).exp_().mul_(lit)
+
+
 class Normaliser:
     """Takes a float32 batch, channels first. A network of still images gets a clip's frames."""
 
@@ -21,6 +34,8 @@ class Normaliser:
     def __call__(self, batch: torch.Tensor) -> torch.Tensor:
         steps = self._steps
         batch = batch.flatten(0, 1) if steps.frames_averaged else batch
+        if steps.auto_gamma:
+            batch = auto_gamma(batch)
         if steps.standardise:
             batch = torch.nn.functional.layer_norm(batch, batch.shape[1:], eps=1e-10)
         # Always a copy, since a model may write into its input.

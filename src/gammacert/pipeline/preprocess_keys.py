@@ -23,6 +23,7 @@ class PreprocessKeys(BaseModel):
     resampler: str | None = Field(None, description=f"one of {', '.join(RESAMPLERS)}")
     eight_bit: bool | None = Field(None, description="true or false")
     channels: Literal[1, 3] | None = Field(None, description="1 or 3")
+    auto_gamma: bool | None = Field(None, description="true or false")
     standardise: bool | None = Field(None, description="true or false")
     scale: _Positive | None = Field(None, description="a number above 0")
     mean: _Number | tuple[_Number] | tuple[_Number, _Number, _Number] | None = Field(

@@ -43,6 +43,8 @@ class Preprocess:
     size: tuple[int, int] | None = None
     """The only height and width that the network takes."""
     channels: int | None = None
+    auto_gamma: bool = False
+    """Whether each image gets the gamma that gives it a fixed brightness, after any resizing."""
     standardise: bool = False
     """Whether each input is given a mean of 0 and a variance of 1, just before it is scaled."""
     scale: float = 1.0
@@ -125,6 +127,7 @@ class Preprocess:
             self.resize and self.resize.text: self.resize,
             "{} x {} only".format(*self.size or (0, 0)): self.size and not self.resize,
             f"values in [0, {self.scale:g}]": True,
+            "automatic gamma": self.auto_gamma,
             "each input standardised": self.standardise,
             f"mean {list(self.mean)}": any(self.mean),
             f"std {list(self.std)}": set(self.std) != {1},
@@ -219,6 +222,8 @@ def overridden(base: Preprocess, settings: dict[str, Any]) -> Preprocess:
 
 def for_sound(steps: Preprocess) -> Preprocess:
     """NL has no axis for channels, so it mixes them down."""
+    if steps.auto_gamma:
+        raise UsageError("auto_gamma is for images. For sound, `standardise` cancels the volume.")
     layout = "nl" if steps.layout == "nl" else "ncl"
     channels = 1 if layout == "nl" else steps.channels
     return dataclasses.replace(steps, sound=True, layout=layout, channels=channels)
