@@ -49,7 +49,8 @@ class Evaluator:
     ) -> Generator[tuple[Input, Finished], None, None]:
         """Each input with its verdict, in order. Without a `tuner`, the back end never changes."""
         shared = Assignment(method, self.network.criterion, self.renderer, seed, keeps_files)
-        jobs = (Job(one, opened, shared) for one, opened in self._opening(iter(inputs)))
+        numbered = enumerate(self._opening(iter(inputs)))
+        jobs = (Job(number, one, opened, shared) for number, (one, opened) in numbered)
         tuner = tuner or Tuner(self.network, enabled=False)
         with closing(Scheduler(self.renderer, tuner, on_passes).run(jobs)) as done:
             for job in done:

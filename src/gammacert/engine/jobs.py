@@ -57,11 +57,12 @@ class Job:
 
     query: Query
     shape: tuple[int, ...]
-    number: int
-    """Its place in the order in which the scheduler opened the jobs."""
 
-    def __init__(self, one: Input, opened: Callable[[], Source], shared: Assignment) -> None:
-        self.input, self.finished = one, None
+    def __init__(
+        self, number: int, one: Input, opened: Callable[[], Source], shared: Assignment
+    ) -> None:
+        """`number` is the input's place in the run."""
+        self.number, self.input, self.finished = number, one, None
         self.unsent = self.reserved_bytes = self._passes = 0
         """The query's passes that are not launched yet; the memory that is set aside for it."""
         self._shared, self._judge = shared, shared.criterion.judge()

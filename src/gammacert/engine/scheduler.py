@@ -57,7 +57,7 @@ class Scheduler:
         self._waiting: deque[Job] = deque()
         """The open jobs whose query has passes that are not launched yet, the oldest first."""
         self._launched: deque[_Launched] = deque()
-        self._launcher, self._opened, self._exhausted = Launcher(), 0, False
+        self._launcher, self._exhausted = Launcher(), False
         self._spare_bytes, self._least_bytes = devices.memory_for_inputs(self._plain.device)
 
     def run(self, jobs: Iterable[Job]) -> Generator[Job, None, None]:
@@ -111,7 +111,6 @@ class Scheduler:
             elif (new := next(upcoming, None)) is None:
                 self._exhausted = True
             else:
-                new.number = self._opened = self._opened + 1
                 self._open.append(new)
                 self._tuner.progress += 0.5
                 self._requeue(new)
