@@ -106,7 +106,9 @@ def test_the_mending_loss_follows_its_formula():
     plain, changed, taught = logits = torch.randn(3, 5, 4) * 3
     *ours, theirs = special.softmax(logits.numpy() / 4, axis=2)
     on_plain, on_changed = (stats.entropy(theirs, one, axis=1).mean() for one in ours)
-    expected = 16 * (0.4 * on_plain + 0.6 * on_changed)
+    pair = special.softmax(logits.numpy()[:2] / 2, axis=2)
+    apart = stats.entropy(pair, pair[::-1], axis=2).mean()
+    expected = 16 * (0.7 * on_plain + 0.3 * on_changed) + 1.2 * 4 * apart
     assert float(mending_loss(plain, changed, taught)) == pytest.approx(expected, rel=1e-4)
 
 

@@ -409,7 +409,7 @@ class TrainOptions(
         "The weight of consistency regularisation, such as 10 (0).", least=0
     )
     epochs: int | None = option(
-        "60 from scratch, and 10 when fine-tuning. Mending stops once it has seen 50,000 inputs.",
+        "60 from scratch, and 10 when fine-tuning. Mending stops after about 150,000 inputs.",
         least=1,
     )
     learning_rate: float | None = option("The peak, in place of the usual one.", least=1e-12)

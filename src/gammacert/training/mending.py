@@ -12,8 +12,8 @@ import torch
 from gammacert.training.classifier import Classifier
 from gammacert.training.examples import Examples
 
-_TEMPERATURE = 4
-_CHANGED_WEIGHT = 0.6
+_TEMPERATURE, _CHANGED_WEIGHT = 4, 0.3
+_PAIR_TEMPERATURE, _PAIR_WEIGHT = 2, 1.2
 _TRIED, _AT_ONCE = 512, 32
 
 
@@ -32,12 +32,18 @@ def teacher_from(start: Classifier, examples: Examples) -> Classifier | None:
 
 
 def mending_loss(plain: torch.Tensor, changed: torch.Tensor, taught: torch.Tensor) -> torch.Tensor:
-    """Distillation (Hinton et al., 2015) of the teacher's logits into those of both copies."""
-    targets = (taught / _TEMPERATURE).softmax(1)
-    on_plain, on_changed = (
-        torch.nn.functional.kl_div(
-            (logits / _TEMPERATURE).log_softmax(1), targets, reduction="batchmean"
-        )
-        for logits in (plain, changed)
-    )
-    return _TEMPERATURE**2 * torch.lerp(on_plain, on_changed, _CHANGED_WEIGHT)
+    """Distillation (Hinton et al., 2015) into both copies, and the copies' disagreement.
+
+    Distillation alone leaves the network relying on detail that the change destroys, as the
+    teacher does. The disagreement makes it give that up on plain inputs too.
+    """
+    on_plain, on_changed = (_divergence(taught, one, _TEMPERATURE) for one in (plain, changed))
+    apart = _divergence(plain, changed, _PAIR_TEMPERATURE)
+    apart = (apart + _divergence(changed, plain, _PAIR_TEMPERATURE)) / 2
+    return torch.lerp(on_plain, on_changed, _CHANGED_WEIGHT) + _PAIR_WEIGHT * apart
+
+
+def _divergence(target: torch.Tensor, logits: torch.Tensor, temperature: float) -> torch.Tensor:
+    """KL(target || logits), scaled so that its gradient hardly depends on the temperature."""
+    wanted, given = ((one / temperature).log_softmax(1) for one in (target, logits))
+    return temperature**2 * (wanted.exp() * (wanted - given)).sum(1).mean()

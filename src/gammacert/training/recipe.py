@@ -32,8 +32,8 @@ class Recipe:
         if has_teacher:
             # Adam moves every parameter by about the rate, so this gives any network equal steps.
             parameters = sum(tensor.numel() for tensor in network.parameters())
-            rate, batch_size = min(0.36 / math.sqrt(parameters), 1e-3), 64
-            epochs = min(math.ceil(50_000 / inputs), 10)
+            rate, batch_size = min(0.5 / math.sqrt(parameters), 1e-3), 64
+            epochs = min(math.ceil(150_000 / inputs), 10)
         usual: dict[str, Any] = {
             "epochs": options.epochs or epochs,
             "learning_rate": options.learning_rate or rate,
