@@ -39,6 +39,9 @@ def main(words=None):
     parser.add_argument("--imagenet-model", default=Lab.imagenet_model)
     for name in ("undefended", "augmented", "noisy"):
         parser.add_argument(f"--{name}", type=Path, help="a ResNet-20, in place of training one")
+    parser.add_argument(
+        "--bfloat16", action="store_true", help="for training, and for the ImageNet model"
+    )
     arguments = vars(parser.parse_args(words))
     items, size = arguments.pop("items"), arguments.pop("size")
     lab = Lab(SIZES[size], arguments.pop("out") / size, **arguments)

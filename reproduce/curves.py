@@ -7,7 +7,8 @@ from matplotlib.figure import Figure
 
 from gammacert.reports.curves import accuracy_at
 from gammacert.reports.figures import factor_axis
-from reproduce.tables import CIFAR, IMAGENET, NARROW, STORED_ROWS, WIDE, papers_accounting
+from reproduce.lab import CIFAR, IMAGENET, NARROW, WIDE
+from reproduce.tables import STORED_ROWS, papers_accounting
 
 
 def panels(titles, columns=2):
@@ -65,7 +66,7 @@ def figure4(lab):
     figure, grid = panels([f"{list(span)}, α = {alpha}" for span, alpha in cases])
     for axes, (span, alpha) in zip(grid, cases, strict=True):
         for draws, line in ((20, ":"), (40, "-")):
-            options = {"method": "count", "passes": draws, "limit": lab.size.stored_images}
+            options = {"method": "count", "passes": draws, "sample": lab.size.stored_images}
             ideal = lab.run("certify", lab.noisy_model, alpha=alpha, **options)
             draw(axes, ideal, span, color="C0", linestyle=line, label=f"float, n = {draws}")
             label = f"8 bits, the paper's accounting, n = {draws}"

@@ -8,6 +8,9 @@ from pathlib import Path
 import gammacert
 from gammacert.reports.figures import save_figure
 
+NARROW, WIDE, CIFAR, IMAGENET = (0.86, 1.15), (0.71, 1.33), (0.154, 2.44), (0.1, 2.68)
+"""The ranges of Table 2."""
+
 
 @dataclass(frozen=True)
 class Size:
@@ -26,6 +29,7 @@ class Size:
 SIZES = {
     "smoke": Size(2, 1, 1, 30, 30, "cifar-resnet20", 1, 8),
     "quick": Size(100, 40, 4, 500, 128, "cifar-resnet20", 10, 4000),
+    "medium": Size(500, 500, 200, 1000, 128, "cifar-resnet20", 7, 4000),
     "full": Size(500, 500, 500, 100_000, 1000, "cifar-resnet110", 90, None),
 }
 
@@ -41,6 +45,7 @@ class Lab:
     undefended: Path | None = None
     augmented: Path | None = None
     noisy: Path | None = None
+    bfloat16: bool = False
 
     def _needed(self, name):
         if getattr(self, name) is None:
@@ -49,7 +54,11 @@ class Lab:
 
     def _trained(self, name, **options):
         path = self.out / "models" / f"{name.replace(':', '-')}.safetensors"
-        options = {"epochs": self.size.epochs, "progress": True} | options
+        options = {
+            "epochs": self.size.epochs,
+            "bfloat16": self.bfloat16,
+            "progress": True,
+        } | options
         return gammacert.train(self._needed("train"), path, **options).path
 
     @cached_property
@@ -61,11 +70,21 @@ class Lab:
 
     @cached_property
     def augmented_model(self):
-        return self.augmented or self._trained("augmented")
+        # Standardising gives back the contrast that a small factor takes away.
+        steps = {"standardise": True, "mean": 0, "std": 1}
+        return self.augmented or self._trained(
+            "augmented",
+            start=self.undefended_model,
+            range=CIFAR,
+            preprocess=steps,
+            learning_rate=0.015,
+        )
 
     @cached_property
     def noisy_model(self):
-        return self.noisy or self._trained("noisy", noise=0.25)
+        return self.noisy or self._trained(
+            "noisy", start=self.undefended_model, noise=0.25, consistency=10
+        )
 
     def model_for(self, distribution):
         options = {"architecture": self.size.architecture}
@@ -75,7 +94,7 @@ class Lab:
         return self._trained(distribution, distribution=distribution, consistency=10, **options)
 
     def run(self, verb, model, data=None, **options):
-        options = {"limit": self.size.images} | options
+        options = {"sample": self.size.images, "seed": 0} | options
         name = hashlib.sha256(
             repr((verb, str(model), sorted(options.items()))).encode()
         ).hexdigest()
@@ -84,11 +103,12 @@ class Lab:
 
     def run_imagenet(self, **options):
         """The paper transforms the resized image."""
-        options |= {"limit": self.size.imagenet_images, "stage": "resized"}
+        options |= {"sample": self.size.imagenet_images, "stage": "resized"}
+        options |= {"precision": "bfloat16"} if self.bfloat16 else {}
         return self.run("certify", self.imagenet_model, self.imagenet, **options)
 
     def run_stored(self, **options):
-        options |= {"method": "double-smoothing", "noise": 0.25, "limit": self.size.stored_images}
+        options |= {"method": "double-smoothing", "noise": 0.25, "sample": self.size.stored_images}
         return self.run("certify", self.noisy_model, **options)
 
     def save(self, name, figure):

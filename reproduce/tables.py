@@ -2,8 +2,8 @@
 
 import gammacert
 from gammacert.theory.intervals import Interval
+from reproduce.lab import CIFAR, IMAGENET, NARROW, WIDE
 
-NARROW, WIDE, CIFAR, IMAGENET = (0.86, 1.15), (0.71, 1.33), (0.154, 2.44), (0.1, 2.68)
 # The range, n, alpha and the paper's accuracy.
 STORED_ROWS = [
     (WIDE, 40, 0.001, 0.13),
@@ -43,7 +43,7 @@ def table2(lab):
         if results is None:
             return "impossible"
         passes = results.summary()["passes"] / len(results)
-        return f"{results.accuracy(span):.2f} ({passes:,.0f})"
+        return f"{results.accuracy(span):.3f} ({passes:,.0f})"
 
     def row(setting, span, draws, alpha, paper, theirs, ours):
         ends = cell(theirs, span), cell(ours, span), len(ours)

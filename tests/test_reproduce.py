@@ -11,9 +11,7 @@ def test_items_run_at_the_smallest_size_and_set_the_papers_values_beside_ours(tm
     np.savez(tmp_path / "data.npz", x=noise(8, 32, 32, 3) // 2 + 100, y=np.arange(8) % 3)
     checkpoint(tmp_path / "net.safetensors")
     words = [f"--{name}={tmp_path}/data.npz" for name in ("train", "test")]
-    words += [
-        f"--{name}={tmp_path}/net.safetensors" for name in ("undefended", "augmented", "noisy")
-    ]
+    words += [f"--undefended={tmp_path}/net.safetensors"]
     items = ["table1", "table2", "figure1", "figure2", "figure5", "figure7", "figure8"]
     main([*items, "--size=smoke", f"--out={tmp_path}", *words])
     assert "| [0.12, 2.58] | [0.1205, 2.577] |" in (tmp_path / "smoke/table1.md").read_text()
