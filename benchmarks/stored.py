@@ -1,4 +1,4 @@
-"""Guarantees for 8-bit files: proofs, double smoothing, and what weaker checks miss."""
+"""Guarantees for 8-bit files: proofs, rounding errors, and what weaker checks miss."""
 
 import statistics
 
@@ -31,17 +31,11 @@ def rescaling(folder):
     print(gammacert.conversion_error(folder / TEST, samples=500, **options))
 
 
-def double_smoothing(folder):
-    for span in (NARROW, WIDE):
-        results = gammacert.certify(
-            folder / NOISY,
-            folder / TEST,
-            method="double-smoothing",
-            noise=0.25,
-            range=span,
-            limit=300,
-        )
-        print(f"double smoothing {span}: {results.accuracy():.3f} in {mean_passes(results):.0f}")
+def without_consistency(folder):
+    """The first 8-bit row of the paper's Table 2, on the images that `reproduce` takes."""
+    options = {"method": "double-smoothing", "noise": 0.25, "accounting": "paper", "range": WIDE}
+    results = gammacert.certify(folder / NOISY, folder / TEST, sample=500, seed=0, **options)
+    print(f"the paper's accounting: {results.accuracy():.3f}")
 
 
 def conversion(folder):
@@ -72,4 +66,4 @@ def saved_again(folder):
 
 
 if __name__ == "__main__":
-    main(__doc__, proofs, rescaling, double_smoothing, conversion, saved_again)
+    main(__doc__, proofs, rescaling, conversion, saved_again, without_consistency)

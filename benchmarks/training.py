@@ -4,7 +4,7 @@ import json
 import statistics
 import tempfile
 import time
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 
 import numpy as np
@@ -18,20 +18,37 @@ from gammacert.training.loop import Trainer
 from measuring import PLAIN, TEST, main, mean_passes, trained
 
 
-def recipes(folder):
-    data, start = folder / "cifar10-train", folder / PLAIN
-    wide = trained("wide", data, start=start, range=(0.154, 4), epochs=8)
-    smoothing = {"range": (0.71, 1.33), "noise": 0.12, "distribution": "log-normal:sigma=0.3"}
-    steps = {"consistency": 5, "epochs": 12, "batch_size": 256, "bfloat16": True}
-    noisy = trained("noisy", data, start=start, **smoothing, **steps)
-    for span in ((0.154, 2.44), (0.25, 4)):
-        results = gammacert.certify(wide, folder / TEST, range=span, limit=1000, seed=0)
-        plain = results.summary()["plain_accuracy"]
-        print(
-            f"{span}: {results.accuracy():.3f} in {mean_passes(results):.1f} passes; plain {plain}"
+def floating_point(folder):
+    """With auto_gamma: as it is and fine-tuned, and what the step gains in an audit of 8 bits."""
+    steps, span = {"preprocess": {"auto_gamma": True}}, (0.154, 2.44)
+    recipe = {"range": span, "epochs": 2, "learning_rate": 0.002, "bfloat16": True}
+    tuned = trained("auto", folder / "cifar10-train", start=folder / PLAIN, **recipe | steps)
+    for (model, options), asked in product(
+        ((folder / PLAIN, steps), (tuned, {})), (span, (0.25, 4))
+    ):
+        results = gammacert.certify(
+            model, folder / TEST, range=asked, limit=1000, seed=0, **options
         )
-    results = gammacert.certify(noisy, folder / TEST, limit=300, seed=0)
-    print(f"double smoothing: {results.accuracy():.3f} in {mean_passes(results):.0f} passes")
+        print(f"{model.name} {asked}: {_figures(results)}")
+    for options in ({}, steps):
+        results = gammacert.audit(
+            folder / PLAIN, folder / TEST, range=(0.5, 2), limit=300, seed=0, **options
+        )
+        print(f"audit {options}: {_figures(results)}")
+
+
+def double_smoothing(folder):
+    data = folder / "cifar10-train"
+    recipe = {"range": (0.71, 1.33), "noise": 0.12, "distribution": "log-normal:sigma=0.3"}
+    recipe |= {"consistency": 5, "bfloat16": True}
+    first = trained("noisy-a", data, start=folder / PLAIN, epochs=12, batch_size=256, **recipe)
+    for model in (first, trained("noisy-b", data, start=first, epochs=10, **recipe)):
+        print(f"{model}: {_figures(gammacert.certify(model, folder / TEST, limit=300, seed=0))}")
+
+
+def _figures(results):
+    plain = results.summary()["plain_accuracy"]
+    return f"{results.accuracy():.3f} in {mean_passes(results):.1f} passes; plain {plain:.3f}"
 
 
 OWN_MODEL = """
@@ -99,4 +116,4 @@ def epoch(folder):
 
 
 if __name__ == "__main__":
-    main(__doc__, recipes, mended, epoch)
+    main(__doc__, floating_point, double_smoothing, mended, epoch)
