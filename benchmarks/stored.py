@@ -32,9 +32,9 @@ def rescaling(folder):
 
 
 def without_consistency(folder):
-    """The first 8-bit row of the paper's Table 2, on the images that `reproduce` takes."""
+    """The first 8-bit row of the paper's Table 2, for a model that was trained with noise alone."""
     options = {"method": "double-smoothing", "noise": 0.25, "accounting": "paper", "range": WIDE}
-    results = gammacert.certify(folder / NOISY, folder / TEST, sample=500, seed=0, **options)
+    results = gammacert.certify(folder / NOISY, folder / TEST, sample=200, seed=0, **options)
     print(f"the paper's accounting: {results.accuracy():.3f}")
 
 
