@@ -85,11 +85,11 @@ class Pipeline:
         return self.medium.open(signal, self)
 
     def finished(self, batch: torch.Tensor) -> torch.Tensor:
-        """Prepared copies after the model's own `prepare`."""
+        """Prepared copies after the model's own `prepare`, which always gets CPU tensors."""
         if self.prepare is None:
             return batch
         by_frame = self.preprocess.frames_averaged
-        inputs = batch.flatten(0, 1) if by_frame else batch
+        inputs = (batch.flatten(0, 1) if by_frame else batch).cpu()
         try:
             done = torch.stack([torch.as_tensor(self.prepare(one)) for one in inputs])
         except Exception as error:

@@ -91,6 +91,9 @@ class DataOptions(DecodeOptions):
     sample: int | None = of_data("Take N inputs at random.", "N")
     input_column: str | None = of_data("The column or array of the inputs.", "NAME")
     label_column: str | None = of_data("The column or array of the labels, or none.", "NAME")
+    uncertain: Literal["absent", "present"] | None = of_data(
+        "What -1 means in a finding's column, as in CheXpert's tables.", "absent|present"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -426,6 +429,12 @@ class TrainOptions(
 class ExportOptions(ModelArgument):
     out: Path = dataclasses.field(
         kw_only=False, metadata=argument("The file to write.", "FILE.onnx", "--out")
+    )
+    task: str | None = option(
+        "The task to store in the file, such as multi-label or segmentation. By default the "
+        "model's own.",
+        "NAME",
+        panel="Model",
     )
 
 
