@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pyarrow.parquet
 import pytest
+import torch
 
 from gammacert import UsageError
 from gammacert.data.loading import load_data
@@ -74,3 +75,73 @@ def test_other_groups_make_other_data():
     choices = (None, PATIENTS, [*"778999"], range(6))
     none, numbers, texts, other = (load_data(IMAGES, group=one).fingerprint() for one in choices)
     assert numbers == texts and len({none, numbers, other}) == 3
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_column_of_patients_is_noticed_until_the_user_decides(kind, tmp_path):
+    data, name = (
+        source(kind, tmp_path),
+        "patient_id" if kind in ("npz", "parquet") else "Patient ID",
+    )
+    for part in ({}, {"limit": 1}, {"sample": 2}):
+        assert load_data(data, label_column="none", **part).likely_group == name
+    assert load_data(data, label_column="none", group=name).likely_group is None
+    independent = load_data(data, label_column="None", group="NONE")
+    assert independent.likely_group is None and not independent.groups
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_patients_with_one_input_each_are_independent(kind, tmp_path):
+    data = source(kind, tmp_path, [1, 2, 3, 4, None, None])
+    assert load_data(data, label_column="none").likely_group is None
+
+
+@pytest.mark.parametrize(
+    ("columns", "noticed"),
+    [
+        (["speaker"], "speaker"),
+        (["client_id"], "client_id"),
+        (["StudyInstanceUID"], "StudyInstanceUID"),
+        (["study", "anon-subject-id"], "anon-subject-id"),
+        (["Patient Age", "Patient Gender", "outpatient", "sex"], None),
+    ],
+)
+def test_columns_of_groups_are_known_by_their_names(columns, noticed):
+    rows = [{"image": one, "label": 0} | dict.fromkeys(columns, 1) for one in IMAGES]
+    assert load_data(rows).likely_group == noticed
+
+
+def test_the_labels_are_not_taken_for_groups():
+    rows = [{"image": one, "speaker": 1} for one in IMAGES]
+    assert load_data(rows, label_column="speaker").likely_group is None
+
+
+def test_patients_are_noticed_in_a_data_set_and_behind_its_loader():
+    class Scans(torch.utils.data.Dataset):
+        def __len__(self):
+            return 6
+
+        def __getitem__(self, row):
+            return {"image": IMAGES[row], "label": 0, "patient": PATIENTS[row]}
+
+    assert load_data(Scans(), sample=2).likely_group == "patient"
+    assert load_data(torch.utils.data.DataLoader(Scans(), 2)).likely_group == "patient"
+
+
+def test_patients_are_noticed_in_metadata_beside_class_folders(tmp_path):
+    for name in ("a/0.png", "b/1.png"):
+        save(tmp_path / name, IMAGES[0])
+    (tmp_path / "metadata.csv").write_text("file,patient\na/0.png,7\nb/1.png,7\n")
+    dataset = load_data(tmp_path)
+    assert dataset.labels == {"a", "b"} and dataset.likely_group == "patient"
+
+
+def test_data_without_columns_may_be_called_independent(tmp_path):
+    save(tmp_path / "a.png", IMAGES[0])
+    for data in (tmp_path, tmp_path / "a.png", IMAGES, iter(IMAGES)):
+        assert not load_data(data, group="none").groups
+
+
+def test_a_whole_number_is_one_group_and_other_texts_are_ids(tmp_path):
+    data = source("csv", tmp_path, ["7.0", "7", "007", "1.1", "1.10", "70"])
+    assert groups(load_data(data, group="Patient ID")) == ["7.0", "7.0", "007", "1.1", "1.10", "70"]

@@ -1,22 +1,31 @@
 """Which column of a table holds the inputs, and which the labels, whatever the table's format."""
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
-from gammacert.data.groups import as_groups
+from gammacert.data.groups import GROUP_NAMES, MISSING, as_groups, has_repeats
 from gammacert.errors import UsageError
 
 NO_LABELS = "none"
 """As the label column, this says that the data is to be taken as unlabelled."""
+NO_GROUPS = "none"
+"""As the group column, this says that the inputs are independent."""
 
 # The kinds of column. The first three are the names of Hugging Face's features.
 IMAGE, AUDIO, CLASS_LABEL, DISCRETE, OTHER = "Image", "Audio", "ClassLabel", "Discrete", "Other"
 
 LabelColumn = str | tuple[str, ...]
 """The column of the labels, or one of 0 and 1 for each finding."""
-_FLAGS = {"0": 0, "0.0": 0, "false": 0, "1": 1, "1.0": 1, "true": 1}
+_ABSENT, _PRESENT, _UNCERTAIN, _BLANK = "absent", "present", "uncertain", "blank"
+_MARKS = dict.fromkeys(MISSING, _BLANK) | {"false": _ABSENT, "true": _PRESENT}
+_MARKS |= {
+    number + decimals: mark
+    for number, mark in (("0", _ABSENT), ("1", _PRESENT), ("-1", _UNCERTAIN))
+    for decimals in ("", ".0", ",0", ".00", ",00")
+}
 
 Preferences = Sequence[Collection[str]]
 """Groups of names as `plain` gives them, or of kinds. The first group with a match decides."""
@@ -29,8 +38,8 @@ _MORE_PATH_NAMES = {"fname", "imgpath", "imagefile", "audio", "audiopath", "vide
 _LABEL_NAMES = {"label", "labels", "class", "classname", "category", "target", "y"}
 _MORE_LABEL_NAMES = {"classid", "classindex", "labelid", "labelname", "categoryid", "targets"}
 
-LISTED_INPUTS: Preferences = (PATH_NAMES, _MORE_PATH_NAMES, ID_NAMES)
-LISTED_LABELS: Preferences = (_LABEL_NAMES, _MORE_LABEL_NAMES)
+LISTED_INPUTS: Preferences = (PATH_NAMES, _MORE_PATH_NAMES, ID_NAMES, {"imageindex"})
+LISTED_LABELS: Preferences = (_LABEL_NAMES, _MORE_LABEL_NAMES, {"findinglabels"})
 EMBEDDED_INPUTS: Preferences = (
     {"image", "img"},
     {IMAGE},
@@ -50,6 +59,13 @@ _NEVER_LABELS = {
 }
 
 
+class Remarks(TypedDict, total=False):
+    """The fields of a `Dataset` that say what its table shows besides inputs and labels."""
+
+    likely_group: str | None
+    label_notes: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Table:
     """The columns of a CSV, of Parquet files, of an .npz file or of rows in memory."""
@@ -57,14 +73,8 @@ class Table:
     name: str
     kinds: Mapping[str, str]
     """Each column's name and kind. `DISCRETE` is for whole numbers and text."""
-    read: Callable[[str], Sequence[Any]]
+    read: Callable[[str], Iterable[Any]]
     """All the values of one column."""
-
-    def labels(self, column: LabelColumn) -> Sequence[Any]:
-        if isinstance(column, str):
-            return self.read(column)
-        rows = zip(*map(self.read, column), strict=True)
-        return [flags(column, row) for row in rows]
 
     def find(self, name: str, option: str) -> str:
         """The column that the user calls `name`, spelled exactly or nearly so."""
@@ -100,10 +110,14 @@ class Columns:
     group: str | None = None
     findings: tuple[str, ...] | None = None
     """For a multi-label model, the names of its outputs, as far as it has any."""
+    uncertain: str | None = None
+    """Whether -1 in a finding's column means "absent" or "present"."""
+    independent: bool = False
+    """Whether no column of groups is to be looked for, as after --group none."""
 
     @property
     def unlabelled(self) -> bool:
-        return self.label == NO_LABELS
+        return self.label is not None and self.label.casefold() == NO_LABELS
 
     def input_of(self, table: Table, preferences: Preferences) -> str:
         if self.input is not None:
@@ -135,6 +149,74 @@ class Columns:
                 )
         return None
 
+    def labels_in(self, table: Table, label: LabelColumn) -> list[Any]:
+        """The label of each row: its cell, or a 0 or a 1 for each finding."""
+        if isinstance(label, str):
+            return list(table.read(label))
+        return [self.flags(label, row) for row in zip(*map(table.read, label), strict=True)]
+
+    def flags(
+        self, columns: Sequence[str], cells: Sequence[Any], blanks: bool = True
+    ) -> tuple[int, ...]:
+        """A 0 or a 1 for each finding of one row. With `blanks`, a blank cell means absent."""
+        flags = []
+        for column, cell in zip(columns, cells, strict=True):
+            if (mark := _mark(cell)) is None or (mark == _BLANK and not blanks):
+                raise UsageError(
+                    f"The column {column} holds {str(cell)[:40]!r}, and a finding is 0 or 1. "
+                    f"Replace such cells, or go without labels: --label-column {NO_LABELS}"
+                )
+            if mark == _UNCERTAIN and self.uncertain not in (_ABSENT, _PRESENT):
+                raise UsageError(
+                    f"The column {column} holds -1, which marks a finding as uncertain. Say how "
+                    "to count it: --uncertain absent, or --uncertain present"
+                )
+            flags.append(int((self.uncertain if mark == _UNCERTAIN else mark) == _PRESENT))
+        return tuple(flags)
+
+    def remarks_on(self, table: Table, inputs: str | None, label: LabelColumn | None) -> Remarks:
+        """What else the table shows, given its columns of the inputs and of the labels."""
+        notes = self._notes_on_findings(table, label) if isinstance(label, tuple) else ()
+        return {"likely_group": self.likely_group(table, (inputs, label)), "label_notes": notes}
+
+    def likely_group(self, table: Table, taken: Collection[object] = ()) -> str | None:
+        """A column, other than those `taken`, that the user may have forgotten to group by."""
+        if self.group is not None or self.independent:
+            return None
+        free = [name for name in table.kinds if name not in taken]
+        named = (name for usual in GROUP_NAMES for name in free if usual.fullmatch(plain(name)))
+        return next((name for name in named if has_repeats(table.read(name))), None)
+
+    def _notes_on_findings(self, table: Table, label: tuple[str, ...]) -> tuple[str, ...]:
+        marks = Counter(_mark(cell) for name in label for cell in table.read(name))
+        if set(marks) == {_BLANK}:
+            raise UsageError(
+                f"The columns of the findings in {table.name} are blank throughout. Fill them "
+                f"in, or go without labels: --label-column {NO_LABELS}"
+            )
+        notes = [
+            f"{what} in the columns of the findings were taken as {meaning} ({marks[mark]:,})."
+            for mark, what, meaning in (
+                (_BLANK, "Blank cells", _ABSENT),
+                (_UNCERTAIN, "Uncertain cells (-1)", self.uncertain),
+            )
+            if marks[mark]
+        ]
+        others = [
+            name
+            for name, kind in table.kinds.items()
+            if name not in label
+            and not any({plain(name), kind} & {*names} for names in EMBEDDED_INPUTS)
+            and plain(name) not in _NEVER_LABELS
+            and all(map(_mark, table.read(name)))
+        ]
+        if others:
+            notes.append(
+                "These columns look like findings but are not the model's, and were left out: "
+                f"{', '.join(others)}."
+            )
+        return tuple(notes)
+
     def groups_in(self, table: Table) -> list[str] | None:
         """The group of each row, or None if the user named no column for that."""
         if self.group is None:
@@ -144,8 +226,11 @@ class Columns:
 
     def _one_for_each_finding(self, table: Table) -> tuple[str, ...]:
         """In the order of the model's outputs: by their names, or else as the user listed them."""
-        if self.findings is None or self.label in table.kinds:
+        if self.findings is None:
             return ()
+        if self.label is not None and self.label in table.kinds:
+            # One column holds names or indices, unless it is said to hold uncertain cells.
+            return (self.label,) if self.uncertain and len(self.findings) == 1 else ()
         wanted = list(map(plain, self.findings))
         if self.label is None:
             listed = [name for name in table.kinds if plain(name) in wanted]
@@ -158,8 +243,9 @@ class Columns:
         if sorted(map(plain, listed)) != sorted(wanted):
             raise UsageError(
                 f"{table.name} needs one column for each of the model's findings "
-                f"({', '.join(self.findings)}), and has {', '.join(listed)}. Add or rename the "
-                f"others, or go without labels: --label-column {NO_LABELS}"
+                f"({', '.join(self.findings)}), and has {', '.join(listed)}. Add the others, "
+                "name the model's outputs as the table does with --classes, or go without "
+                f"labels: --label-column {NO_LABELS}"
             )
         return tuple(sorted(listed, key=lambda name: wanted.index(plain(name))))
 
@@ -173,16 +259,10 @@ class Columns:
             raise UsageError(f"{source} has no columns. Leave out --input-column, --label-column.")
 
 
-def flags(columns: Sequence[str], cells: Sequence[Any]) -> tuple[int, ...]:
-    """A blank or a -1 often means "not mentioned" or "uncertain", so neither is guessed at."""
-    texts = [str(cell.item() if hasattr(cell, "item") else cell).lower() for cell in cells]
-    for column, text in zip(columns, texts, strict=True):
-        if text not in _FLAGS:
-            raise UsageError(
-                f"The column {column} holds {text[:40]!r}, and a finding is 0 or 1. Replace blank "
-                f"and uncertain cells, or go without labels: --label-column {NO_LABELS}"
-            )
-    return tuple(_FLAGS[text] for text in texts)
+def _mark(cell: Any) -> str | None:
+    """What a cell says of a finding, or None if it is no such cell."""
+    value = cell.item() if getattr(cell, "shape", None) in ((), (1,)) else cell
+    return _MARKS.get(str(value).lower())
 
 
 def plain(name: str) -> str:

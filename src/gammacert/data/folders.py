@@ -3,13 +3,15 @@
 import dataclasses
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
-from gammacert.data.columns import NO_LABELS, Columns
+from gammacert.data.columns import NO_LABELS, Columns, Remarks
 from gammacert.data.files import SUFFIXES, Listed, from_files
 from gammacert.data.inputs import Dataset
 from gammacert.data.label_table import read_label_table
 from gammacert.data.signals import Reading
+from gammacert.data.text_tables import read_text_table
 from gammacert.data.walk import Contents
 from gammacert.errors import UsageError
 
@@ -31,21 +33,31 @@ def read_folder(folder: Path, contents: Contents, columns: Columns, reading: Rea
     if table is None:
         columns.check_unused(str(folder))
     elif listed := _labelled_by(folder, table, names, columns):
-        return _dataset(folder, listed, contents, reading, table)
+        return dataclasses.replace(
+            _dataset(folder, listed[0], contents, reading, table), **listed[1]
+        )
     # Metadata that gives no labels may still give the groups.
     used = table if columns.group else None
     if used:
-        files = _listed(folder / used, names, columns)
-    if columns.unlabelled:
-        return _dataset(folder, files, contents, reading, used)
-
-    classes = _class_folders(folder, names)
-    if classes <= _NOT_CLASSES:
+        files, _ = _listed(folder / used, names, columns)
+    classes = set() if columns.unlabelled else _class_folders(folder, names)
+    if not columns.unlabelled and classes <= _NOT_CLASSES:
         _refuse_unread_table(folder, [name for name in contents.others if name != table])
     if classes:
         files = [dataclasses.replace(file, label=file.id.partition("/")[0]) for file in files]
     dataset = _dataset(folder, files, contents, reading, used)
-    return dataclasses.replace(dataset, class_folders=bool(classes))
+    likely = _likely_group(folder, contents, columns)
+    return dataclasses.replace(dataset, class_folders=bool(classes), likely_group=likely)
+
+
+def _likely_group(folder: Path, contents: Contents, columns: Columns) -> str | None:
+    """That of a table which gives no labels, and which therefore need not be readable."""
+    for name in contents.others:
+        if re.fullmatch(_OWN_TABLES[-1], name.lower()):
+            with suppress(UsageError):
+                if found := columns.likely_group(read_text_table(folder / name, columns)[0]):
+                    return found
+    return None
 
 
 def _dataset(
@@ -65,29 +77,31 @@ def _own_table(folder: Path, contents: Contents) -> str | None:
     return None
 
 
-def _labelled_by(folder: Path, table: str, names: list[str], columns: Columns) -> list[Listed]:
-    """The files as the table lists them, or none if it is metadata that gives no labels."""
+def _labelled_by(
+    folder: Path, table: str, names: list[str], columns: Columns
+) -> tuple[list[Listed], Remarks] | None:
+    """The files as the table lists them, or None if it is metadata that gives no labels."""
     if not table.lower().startswith("metadata"):
         return _listed(folder / table, names, columns)
     try:
-        files = _listed(folder / table, names, columns)
+        files, remarks = _listed(folder / table, names, columns)
     except UsageError:
         # Where the subfolders name the classes, metadata may be about anything.
-        names_none = columns == Columns(findings=columns.findings)
+        names_none = not (columns.input or columns.label or columns.group or columns.uncertain)
         if names_none and len(_class_folders(folder, names)) > 1:
-            return []
+            return None
         raise
-    return [] if files[0].label is None else files
+    return None if files[0].label is None else (files, remarks)
 
 
-def _listed(table: Path, names: list[str], columns: Columns) -> list[Listed]:
-    files = read_label_table(table, columns)
+def _listed(table: Path, names: list[str], columns: Columns) -> tuple[list[Listed], Remarks]:
+    files, remarks = read_label_table(table, columns)
     if missing := set(names) - {file.id for file in files}:
         raise UsageError(
             f"{table} does not list {min(missing)}. Add it, or give the table itself as the "
             "data to use only the files that it lists."
         )
-    return files
+    return files, remarks
 
 
 def _class_folders(folder: Path, names: list[str]) -> set[str]:

@@ -1,24 +1,49 @@
 """Groups of inputs that are not independent of each other, such as one patient's."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from gammacert.errors import UsageError
 
 # How spreadsheets, R, pandas and Python write a value that is not there.
-_MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"}
+MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"}
+_ZERO_DECIMALS = re.compile(r"(?<=\d)[.,]00?$")
+
+_ID = "(id|ids|uid|uuid|instanceuid|no|nr|num|number|name|code|key|idx|index|hash)"
+_PEOPLE = "patient|speaker|subject|participant|person|individual|client|user|donor|writer|signer"
+_OCCASIONS = "study|case|exam|visit|accession|series|lesion|slide|session|scene|recording|group"
+GROUP_NAMES = (
+    re.compile(f"({_PEOPLE}|spk|subj|mrn)s?|(.*({_PEOPLE})|spk|subj|sub|pat|pt){_ID}|pid"),
+    re.compile(f"({_OCCASIONS})s?|.*({_OCCASIONS}|video|scan){_ID}"),
+)
+"""Names of columns of groups, as `plain` gives them. People come first, as the larger groups."""
 
 
 def as_groups(values: Iterable[Any], source: str) -> list[str]:
-    """Each value as text, so that 7, 7.0 and "7" are one group."""
-    groups = [_text(value) for value in values]
+    """Each value as text. 7, "7" and "7.0" are one group, named as its first input spells it.
+
+    Other texts are ids and not numbers, so 007 differs from 7, and 1.10 from 1.1.
+    """
+    spellings: dict[str, str] = {}
+    groups = [spellings.setdefault(_key(text), text) for text in map(_text, values)]
     for place, group in enumerate(groups, 1):
-        if group.casefold() in _MISSING:
+        if group.casefold() in MISSING:
             raise UsageError(
                 f"Input {place} of {len(groups)} has no group in {source}: it has {group!r}. "
                 "Give it one text or number, or remove it."
             )
     return groups
+
+
+def has_repeats(values: Iterable[Any]) -> bool:
+    """Whether two of the values name the same group. Nothing after the second is read."""
+    seen = set()
+    for key in map(_key, map(_text, values)):
+        if key in seen and key.casefold() not in MISSING:
+            return True
+        seen.add(key)
+    return False
 
 
 def by_row(groups: Sequence[str] | None, size: int) -> dict[str, str]:
@@ -28,6 +53,10 @@ def by_row(groups: Sequence[str] | None, size: int) -> dict[str, str]:
     if len(groups) != size:
         raise UsageError(f"There are {size} inputs but {len(groups)} groups. Give one for each.")
     return {str(row): group for row, group in enumerate(groups)}
+
+
+def _key(text: str) -> str:
+    return _ZERO_DECIMALS.sub("", text) if text.count(".") < 2 else text
 
 
 def _text(value: Any) -> str:

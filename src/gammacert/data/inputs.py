@@ -51,6 +51,11 @@ class Dataset:
     """Whether these are the first inputs of a source for which they cannot stand."""
     groups: Mapping[str, str] = dataclasses.field(default_factory=dict)
     """If the user asked for groups, that of each of the source's inputs: by id, and in order."""
+    likely_group: str | None = None
+    """A column that seems to name patients or the like and repeats a value, if the user gave no
+    --group. The inputs are then probably not independent."""
+    label_notes: tuple[str, ...] = ()
+    """What a summary should say about how the columns of findings were read."""
 
     def with_labels(self) -> "Dataset":
         """With all of its labels known, for which a collection in memory must be gone through."""
@@ -65,7 +70,7 @@ class Dataset:
         def inputs() -> Iterator[Input]:
             return (dataclasses.replace(one, label=None) for one in self.inputs())
 
-        return dataclasses.replace(self, inputs=inputs, labels=frozenset())
+        return dataclasses.replace(self, inputs=inputs, labels=frozenset(), label_notes=())
 
     def fingerprint(self) -> str | None:
         if not self.repeatable:

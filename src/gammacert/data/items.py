@@ -21,8 +21,8 @@ from gammacert.data.columns import (
     OTHER,
     Columns,
     LabelColumn,
+    Remarks,
     Table,
-    flags,
 )
 from gammacert.data.inputs import Label
 from gammacert.data.selection import at_rows
@@ -39,8 +39,11 @@ class Items:
         self._features = features if isinstance(features, Mapping) else {}
         """The description of the columns of a Hugging Face data set."""
         self._chosen: dict[tuple[Any, ...], tuple[str, LabelColumn | None]] = {}
+        self._peeked: dict[int, Any] = {}
         self._is_array = isinstance(data, np.ndarray | torch.Tensor)
         self._is_table = bool(self._features) and data is unwrapped(data)
+        self._is_loaded = self._is_table or isinstance(data, list | tuple)
+        """Whether its columns can be read without loading any input."""
         self.indexed = isinstance(data, Sized) and (
             self._is_array or self._is_table or not isinstance(data, Iterable)
         )
@@ -77,7 +80,8 @@ class Items:
         if self._is_array or (self._is_table and inputs is not None and label is None):
             return [None] * len(self._data)
         if self._is_table and label is not None:
-            labels = list(map(cell_label, self._table(self._features).labels(label)))
+            stored = self._columns.labels_in(self._table(self._features), label)
+            labels = list(map(cell_label, stored))
             if None in labels and len(set(labels)) > 1:
                 raise UsageError(
                     f"Only some rows of the {self._name} have a label. Label all of them, or none."
@@ -93,6 +97,29 @@ class Items:
             )
         return self._columns.groups_in(self._table(first))
 
+    def remarks(self, row: int) -> Remarks:
+        """What the columns show. Unless they are at hand, the item at `row` tells their names."""
+        if not self._is_loaded:
+            return {"likely_group": self._likely_group(row)}
+        if self._is_table:
+            return self._columns.remarks_on(self._table(self._features), *self._declared)
+        if not isinstance(first := next(iter(self._data), None), Mapping):
+            return {}
+        return self._columns.remarks_on(self._table(first), *self._choose(first))
+
+    def _likely_group(self, row: int) -> str | None:
+        """None for a stream, which cannot be looked at beforehand."""
+        data: Any = self._data
+        if isinstance(data, torch.utils.data.DataLoader):
+            return Items(data.dataset, self._name, self._columns)._likely_group(row)
+        if self._columns.independent or not (self.indexed or self._is_loaded) or not len(data):
+            return None
+        with suppress(OSError):  # An item that cannot be loaded gets a record of its own.
+            self._peeked[row] = data[row]
+            if isinstance(first := self._features or self._peeked[row], Mapping):
+                return self._columns.likely_group(self._table(first))
+        return None
+
     def classes(self) -> tuple[str, ...] | None:
         if self._columns.unlabelled:
             return None
@@ -102,7 +129,7 @@ class Items:
 
     def _load(self, row: int, labels: Sequence[Label | None] | None) -> list[Pair]:
         try:
-            item = self._data[row]
+            item = self._peeked.pop(row) if row in self._peeked else self._data[row]
         except OSError as error:
             if labels is None:
                 raise UsageError(f"Item {row} cannot be loaded ({describe(error)}).") from error
@@ -115,8 +142,10 @@ class Items:
             inputs, labels = self._choose(item)
             image, label = item[inputs], item[labels] if isinstance(labels, str) else None
             if isinstance(labels, tuple):
-                label = np.stack([np.asarray(item[name]) for name in labels], -1)
-                label = np.apply_along_axis(partial(flags, labels), -1, label)
+                # No note could tell of the blanks in rows that are loaded one by one.
+                flags = partial(self._columns.flags, labels, blanks=self._is_loaded)
+                label = np.stack([np.asarray(item[name], object) for name in labels], -1)
+                label = np.apply_along_axis(flags, -1, label)
         else:
             self._columns.check_unused(f"The {self._name}")
             parts = item if isinstance(item, tuple | list) and len(item) in (1, 2) else [item]
@@ -143,11 +172,12 @@ class Items:
         kinds = {str(key): _kind(self._features.get(key, value)) for key, value in row.items()}
         return Table(f"the {self._name}", kinds, self._column)
 
-    def _column(self, name: str) -> list[Any]:
+    def _column(self, name: str) -> Iterable[Any]:
         if self._is_table:
             # Without its format, a data set does not transform the inputs to give their labels.
             return list(self._data.with_format(None)[name])
-        return [row.get(name) for row in self._data]
+        rows = map(self._data.__getitem__, range(len(self._data))) if self.indexed else self._data
+        return (row.get(name) if isinstance(row, Mapping) else None for row in rows)
 
 
 def _kind(value: Any) -> str:

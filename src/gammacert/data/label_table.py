@@ -8,7 +8,7 @@ from itertools import islice, repeat
 from pathlib import Path, PurePosixPath
 
 from gammacert.data.arrays import as_label
-from gammacert.data.columns import LISTED_INPUTS, LISTED_LABELS, Columns
+from gammacert.data.columns import LISTED_INPUTS, LISTED_LABELS, Columns, Remarks
 from gammacert.data.files import Listed
 from gammacert.data.formats import suffix_of
 from gammacert.data.text_tables import read_text_table
@@ -16,13 +16,13 @@ from gammacert.data.walk import walk
 from gammacert.errors import UsageError
 
 
-def read_label_table(path: Path, columns: Columns) -> list[Listed]:
+def read_label_table(path: Path, columns: Columns) -> tuple[list[Listed], Remarks]:
     """Paths are relative to the table's folder, and so are the ids where they can be."""
     table, lines = read_text_table(path, columns)
     inputs = columns.input_of(table, LISTED_INPUTS)
     label = columns.label_of(table, LISTED_LABELS, inputs)
     for column in (inputs, label) if isinstance(label, str) else (inputs,):
-        cells = table.read(column)
+        cells = list(table.read(column))
         # Among findings a blank means none, unless the whole column was never filled in.
         may_be_blank = column == label and columns.findings is not None and any(cells)
         for line, cell in zip(lines, cells, strict=True):
@@ -31,7 +31,7 @@ def read_label_table(path: Path, columns: Columns) -> list[Listed]:
                     f"Line {line} of {path} has nothing under {column}. Fill it in, or remove "
                     "the row."
                 )
-    labels = map(as_label, table.labels(label)) if label else [None] * len(lines)
+    labels = map(as_label, columns.labels_in(table, label)) if label else [None] * len(lines)
     names = [_as_on_disk(path.parent, str(cell)) for cell in table.read(inputs)]
     if not any(os.path.isfile(path.parent / name) for name in names):
         names = _search(path, names)
@@ -42,7 +42,7 @@ def read_label_table(path: Path, columns: Columns) -> list[Listed]:
         if id_ in files:
             raise UsageError(f"Line {line} of {path} lists {id_} again. Keep one of the rows.")
         files[id_] = Listed(id_, str(path.parent / name), one, group)
-    return list(files.values())
+    return list(files.values()), columns.remarks_on(table, inputs, label)
 
 
 def _as_on_disk(folder: Path, written: str) -> str:
@@ -76,11 +76,25 @@ def _search(table: Path, names: list[str]) -> list[str]:
 
     found = list(map(find, names))
     if present.isdisjoint(found):
+        found = _below_root(table.parent, names)
+    if present.isdisjoint(found):
         raise UsageError(
             f"{table} lists no file that exists, starting with {names[0]}. Give paths relative "
             f"to {table.parent.resolve()}, or choose their column with --input-column."
         )
     return found
+
+
+def _below_root(folder: Path, names: list[str]) -> list[str]:
+    """CheXpert's tables start each path with the folder that holds the table itself.
+
+    That folder may have been renamed. A bare file name is then too little to go by.
+    """
+    root = names[0].partition("/")[0]
+    rests = [name.removeprefix(f"{root}/") for name in names]
+    is_shared = all(name.startswith(f"{root}/") for name in names)
+    is_sure = root == folder.resolve().name or all(rest.count("/") > 1 for rest in rests)
+    return rests if is_shared and is_sure else names
 
 
 def _tails(name: str) -> list[str]:

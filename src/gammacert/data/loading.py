@@ -1,10 +1,11 @@
 """Choose the reader for what a user calls their data."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from gammacert.data.columns import Columns
+from gammacert.data.columns import NO_GROUPS, Columns, Remarks
 from gammacert.data.files import Listed, from_files, is_input
 from gammacert.data.folders import read_folder
 from gammacert.data.inputs import Dataset
@@ -30,15 +31,18 @@ def load_data(
     label_column: str | None = None,
     group: Any = None,
     findings: tuple[str, ...] | None = None,
+    uncertain: str | None = None,
 ) -> Dataset:
     """All the inputs of `data`, or the first `limit`, or a `sample` that `seed` draws."""
+    if independent := isinstance(group, str) and group.casefold() == NO_GROUPS:
+        group = None
     group_column, groups = (group, None) if isinstance(group, str) else (None, group)
     selection = Selection(limit, sample, seed)
-    columns = Columns(input_column, label_column, group_column, findings)
+    columns = Columns(input_column, label_column, group_column, findings, uncertain, independent)
     if groups is not None and isinstance(data, Dataset | str | os.PathLike):
         raise UsageError("For data in files, --group is the name of a column.")
     if isinstance(data, Dataset):
-        return selection.apply(data)
+        return selection.apply(replace(data, groups={}, likely_group=None) if independent else data)
     if not isinstance(data, str | os.PathLike):
         return from_memory(data, labels, columns, selection, reading, groups)
 
@@ -60,13 +64,14 @@ def load_data(
     if suffix == ".npz":
         return read_npz(path, columns, selection, reading.bits)
     if suffix in (".csv", ".tsv", ".txt", ".jsonl"):
-        files = read_label_table(path, columns)
+        files, remarks = read_label_table(path, columns)
     elif is_input(path):
         columns.check_unused(str(path))
-        files = [Listed(path.name, str(path))]
+        files, remarks = [Listed(path.name, str(path))], Remarks()
     else:
         raise UsageError(
             f"{path} is not a known kind of data. Give an image, a sound, a video, a folder, or "
             "a .csv, .jsonl, .npz or .parquet file. Save a spreadsheet as 'CSV UTF-8'."
         )
-    return selection.apply(from_files(str(path), files, reading), [file.label for file in files])
+    dataset = replace(from_files(str(path), files, reading), **remarks)
+    return selection.apply(dataset, [file.label for file in files])

@@ -50,6 +50,8 @@ def from_memory(
         raise UsageError("Give `labels` or `label_column`, not both.")
     if labels is not None:
         columns = dataclasses.replace(columns, label=NO_LABELS)
+    if groups is not None:
+        columns = dataclasses.replace(columns, independent=True)
     items = Items(data, name, columns)
     # A loader's length counts batches, and a list may hold some too.
     listed = list(items.pairs()) if isinstance(data, list | tuple) else None
@@ -103,6 +105,7 @@ def from_memory(
         or any(kind_of(path) == "sound" for path in paths),
         repeatable=not isinstance(data, Iterator),
         groups=grouped,
+        **items.remarks(selection.first_row(size)),
     )
     dataset = selection.apply(dataset, known, pick)
     if is_array:

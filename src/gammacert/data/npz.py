@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -56,7 +57,7 @@ def read_npz(path: Path, columns: Columns, selection: Selection, bits: int | Non
             f"{path} has no y, and its {names} could be the labels. Say so with "
             f"--label-column {names}, or go without labels: --label-column none"
         )
-    labels = as_labels(table.labels(label), shape[0]) if label else []
+    labels = as_labels(columns.labels_in(table, label), shape[0]) if label else []
     classes = tuple(str(as_label(one)) for one in read(names)) if names and names != label else None
 
     def pick(rows: Sequence[int] = range(shape[0])) -> Iterator[Input]:
@@ -66,6 +67,14 @@ def read_npz(path: Path, columns: Columns, selection: Selection, bits: int | Non
     others = [name for name in shapes if len(shapes[name]) > 2 and name != images]
     skipped = tuple((name, f"another array than {images}") for name in others)
     groups = by_row(columns.groups_in(table), shape[0])
+    beside = replace(
+        table,
+        kinds={
+            name: kind
+            for name, kind in kinds.items()
+            if shapes[name] in (shape[:1], (shape[0], 1)) and not headers[name][2].hasobject
+        },
+    )
     dataset = Dataset(
         str(path),
         pick,
@@ -74,6 +83,7 @@ def read_npz(path: Path, columns: Columns, selection: Selection, bits: int | Non
         classes or None,
         skipped=skipped,
         groups=groups,
+        **columns.remarks_on(beside, images, label),
     )
     dataset = selection.apply(dataset, labels, pick)
     if dtype != np.uint8:

@@ -72,7 +72,8 @@ def read_parquet(
     if len(layouts) > 1:
         raise UsageError(f"The files in {source} differ in their columns or classes. Give one set.")
     layout = layouts.pop()
-    labels = list(map(cell_label, table.labels(layout.label))) if layout.label else [None] * size
+    stored = columns.labels_in(table, layout.label) if layout.label else [None] * size
+    labels = list(map(cell_label, stored))
     if None in labels and len(set(labels)) > 1:
         raise UsageError(f"Only some rows of {source} have a label. Label all of them, or none.")
 
@@ -103,6 +104,7 @@ def read_parquet(
         sound=layout.sound or first is formats.SOUND,
         skipped=contents.skipped({Path(os.path.relpath(one, source)).as_posix() for one in used}),
         groups=by_row(columns.groups_in(table), size),
+        **columns.remarks_on(table, layout.inputs, layout.label),
     )
     return selection.apply(dataset, labels, pick)
 
@@ -122,8 +124,8 @@ def _table(paths: list[Path], schema: Any) -> tuple[Table, dict[str, dict[str, A
             return declared
         return DISCRETE if any(test(column.type) for test in discrete + text) else OTHER
 
-    def read(name: str) -> list[Any]:
-        return [value for _, part in _parts(paths, name, 65536) for value in part.to_pylist()]
+    def read(name: str) -> Iterator[Any]:
+        return (value for _, part in _parts(paths, name, 1024) for value in part.to_pylist())
 
     return Table(str(paths[0]), {column.name: kind(column) for column in schema}, read), features
 

@@ -69,13 +69,22 @@ class Selection:
                 f"A sample needs data of a known size, and {dataset.name} is a stream. Give a "
                 "list or a data set, such as a loader's `.dataset`."
             )
-        generator = np.random.default_rng([_SAMPLE_STREAM, self.seed])
-        rows = sorted(generator.choice(units, count, replace=False).tolist())
+        rows = self._drawn(units, count)
         if groups:
             drawn = {groups[place] for place in rows}
             rows = [row for row, group in enumerate(dataset.groups.values()) if group in drawn]
         inputs = partial(pick, rows) if pick else lambda: at_rows(dataset.inputs(), rows)
         return dataclasses.replace(dataset, inputs=inputs, size=len(rows), selection="sample")
+
+    def first_row(self, size: int | None) -> int:
+        """The first of the rows that are taken from `size` inputs without groups."""
+        if self.sample is None or size is None or self.sample >= size:
+            return 0
+        return self._drawn(size, self.sample)[0]
+
+    def _drawn(self, units: int, count: int) -> list[int]:
+        generator = np.random.default_rng([_SAMPLE_STREAM, self.seed])
+        return sorted(generator.choice(units, count, replace=False).tolist())
 
 
 def at_rows(items: Iterable[Row], rows: Sequence[int]) -> Iterator[Row]:

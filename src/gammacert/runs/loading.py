@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from gammacert.data.columns import NO_LABELS
+from gammacert.data.columns import NO_GROUPS, NO_LABELS
 from gammacert.data.inputs import Dataset
 from gammacert.data.loading import load_data
 from gammacert.data.signals import FRAMES, Reading
@@ -64,6 +64,7 @@ def data_of(
         seed=seed % 2**64,
         input_column=options.input_column,
         label_column=options.label_column,
-        group=getattr(options, "group", None),
+        group=getattr(options, "group", NO_GROUPS),
         findings=findings,
+        uncertain=options.uncertain,
     )
