@@ -2,15 +2,16 @@ import numpy as np
 import pytest
 import torch
 
+import gammacert
 from gammacert.data.signals import Image
-from gammacert.errors import InputError
+from gammacert.errors import InputError, UsageError
 from gammacert.pipeline.media.tables import TableSource
 from gammacert.pipeline.pipeline import Pipeline
 from gammacert.pipeline.preprocessing import Preprocess
 from gammacert.pipeline.queries import Query
 from gammacert.pipeline.transforms.chain import parse_vary
 
-from samples import noise
+from samples import brightness, flat, noise
 
 PIXELS = noise(6, 6, 3)
 FACTORS = np.array([[1.7, 0.6], [0.7, 1.3]])
@@ -80,3 +81,17 @@ def test_a_part_refuses_an_input_as_it_does_alone():
         chain("gain", "contrast:mean").fitted(Image(noise(2, 4, 4, 3), 255))
     with pytest.raises(InputError, match="at the factor 1"):
         chain("gain", lambda values, factor: values / 2).info(np.ones((3, 2, 2)), 0)
+
+
+def test_pillows_contrast_is_refused_after_another_change_but_not_before_one():
+    with pytest.raises(UsageError, match="Give it first, or use contrast:mean"):
+        gammacert.audit(brightness, flat(250), vary={"gain": (1, 2), "contrast:pillow": (1, 2)})
+    first = gammacert.audit(brightness, flat(250), vary={"contrast:pillow": (1, 2), "gain": (1, 2)})
+    assert first[0].status == "passed"
+
+
+def test_two_lambdas_are_two_changes():
+    changes = {(lambda x, factor: x * factor): (0.8, 1), (lambda x, factor: x**factor): (1, 1.5)}
+    # Neither alone takes 180 below half of 255, and their corner makes it 108.
+    record = gammacert.audit(brightness, flat(180), vary=changes, seed=0)[0]
+    assert record.counterexample["factor"] == {"custom:<lambda>": 0.8, "custom:<lambda>#2": 1.5}

@@ -1,6 +1,7 @@
 """Several changes at once, in order, each by a factor of its own."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -10,6 +11,7 @@ import numpy as np
 from gammacert.data.signals import Image
 from gammacert.errors import UsageError
 from gammacert.pipeline.queries import InputInfo
+from gammacert.pipeline.transforms.custom import CustomTransform
 from gammacert.pipeline.transforms.registry import parse_transform
 from gammacert.pipeline.transforms.transform import Pointwise, Transform
 from gammacert.theory.distributions import Floats
@@ -123,7 +125,7 @@ def parse_vary(given: Mapping[Any, Any] | Sequence[str] | str) -> Vary:
         pairs = [_split(text) for text in (given if isinstance(given, list | tuple) else [given])]
     if not 1 <= len(pairs) <= _MOST_CHANGES:
         raise UsageError(f"{_FORM}, and from 1 to {_MOST_CHANGES} of them, not {len(pairs)}.")
-    parts, texts = tuple(parse_transform(change) for change, _ in pairs), []
+    parts, texts = _parts([change for change, _ in pairs]), []
     for part, (change, ends) in zip(parts, pairs, strict=True):
         lower, upper = map(exact_text, Interval.parse(ends))
         texts.append(f"{change if isinstance(change, str) else part.name}={lower}:{upper}")
@@ -131,6 +133,23 @@ def parse_vary(given: Mapping[Any, Any] | Sequence[str] | str) -> Vary:
     is_table = pointwise and not any(part.reads_whole_image for part in parts[1:])
     chain = PointwiseChain(parts) if is_table else Chain(parts)
     return Vary(chain if len(parts) > 1 else parts[0], varied_ranges(texts), texts)
+
+
+def _parts(changes: list[Any]) -> tuple[Transform, ...]:
+    parts, seen = list[Transform](), Counter[str]()
+    for change in changes:
+        part = parse_transform(change)
+        if parts and part.name == "contrast:pillow":
+            raise UsageError(
+                "contrast:pillow takes the mean of an 8-bit image, and nothing is rounded between "
+                "the changes of --vary. Give it first, or use contrast:mean."
+            )
+        seen[part.name] += 1
+        # Different functions can share a name, as all lambdas do.
+        if isinstance(part, CustomTransform) and callable(change) and seen[part.name] > 1:
+            part = replace(part, text=f"{part.name}#{seen[part.name]}")
+        parts.append(part)
+    return tuple(parts)
 
 
 def varied_ranges(texts: Sequence[str]) -> dict[str, Interval]:
