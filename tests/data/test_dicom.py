@@ -110,4 +110,5 @@ def test_each_of_pydicoms_files_is_read_or_refused_in_plain_words():
             read += read_file(path, Reading(window=(40, 400))).integer
         except InputError as error:
             assert "cannot be read (" not in str(error), path.name
+            read += "of the tissue" in str(error)  # This window is not for MR.
     assert read > 40

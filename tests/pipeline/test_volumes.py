@@ -4,6 +4,7 @@ import tracemalloc
 
 import nibabel
 import numpy as np
+import onnx
 import pydicom
 import pytest
 import torch
@@ -62,10 +63,10 @@ def test_unsigned_and_unit_values_need_no_window(voxels, tmp_path):
 @pytest.mark.parametrize(
     ("voxels", "message"),
     [
-        (np.full((2, 2, 2), -900, np.int16), "--window 40 400"),
-        (np.full((2, 2, 2), 3.5, np.float32), "--window 40 400"),
+        (np.full((2, 2, 2), -900, np.int16), "--window"),
+        (np.full((2, 2, 2), 3.5, np.float32), "--window"),
         (np.full((2, 2, 2), np.nan, np.float32), "NaN"),
-        (noise(2, 2, 2, 3), "four_to_three"),
+        (noise(2, 2, 2, 3), "Several sequences.*not supported"),
     ],
 )
 def test_a_volume_without_a_scale_or_with_a_fourth_axis_is_refused(voxels, message, tmp_path):
@@ -185,6 +186,67 @@ def test_an_audits_counterexample_is_the_volume_under_both_changes(second, tmp_p
     assert stored.mean() < 65535 / 2 < levels.mean()
 
 
+def takes_three(batch):
+    return torch.nn.functional.conv3d(batch, torch.ones(2, 3, 1, 1, 1)).mean((2, 3, 4)) * SIGNS
+
+
+SIGNS = torch.tensor([-1, 1])
+QUICK = {"range": (0.9, 1.1), "tolerance": 0.5, "seed": 0}
+
+
+@pytest.mark.parametrize("names", [("a_0000", "a_0001", "a_0002"), ("b_t1", "b_t1ce", "b_flair")])
+@pytest.mark.parametrize(
+    ("model", "steps"),
+    [
+        (takes_three, None),
+        (takes_three, {"channels": 3, "layout": "ncdhw"}),
+        (brightness, {"channels": 3}),
+    ],
+)
+def test_the_sequences_of_a_case_are_never_copied_to_all_channels(names, model, steps, tmp_path):
+    for name in names:
+        save_nifti(tmp_path / f"{name}.nii.gz", noise(4, 4, 4))
+    with pytest.raises(UsageError, match="Several sequences or modalities are not supported"):
+        gammacert.audit(model, tmp_path, preprocess=steps, **QUICK)
+
+
+def test_a_3d_network_gets_grey_three_times_only_if_the_user_says_so(tmp_path):
+    for name in ("case_0001", "case_0004"):
+        save_nifti(tmp_path / f"data/{name}.nii.gz", noise(4, 4, 4))
+    helper, real = onnx.helper, onnx.TensorProto.FLOAT
+    graph = helper.make_graph(
+        [helper.make_node("ReduceMean", ["x"], ["y"], axes=[1, 2, 3, 4], keepdims=0)],
+        "mean",
+        [helper.make_tensor_value_info("x", real, ["n", 3, 4, 4, 4])],
+        [helper.make_tensor_value_info("y", real, ["n"])],
+    )
+    exported = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
+    onnx.save(exported, tmp_path / "m.onnx")
+    for model, more in ((takes_three, {}), (tmp_path / "m.onnx", {"threshold": 0.1})):
+        with pytest.raises(UsageError, match="channels"):
+            gammacert.audit(model, tmp_path / "data", **QUICK, **more)
+        said = gammacert.audit(
+            model, tmp_path / "data", preprocess={"channels": 3}, **QUICK, **more
+        )
+        assert [one.status for one in said] == ["passed"] * 2
+
+
+@pytest.mark.parametrize(
+    "array", [noise(6, 5, 4), noise(1, 6, 5, 4), noise(2, 1, 6, 5, 4), np.ones((6, 5, 4), np.int16)]
+)
+def test_a_volume_in_an_array_is_pointed_to_nifti(array):
+    with pytest.raises(UsageError, match="NIfTI"):
+        gammacert.audit(brightness_in_3d, array, preprocess={"layout": "ncdhw"}, **QUICK)
+
+
+@pytest.mark.parametrize("name", ["b.nrrd", "b.mha", "b.mhd", "b"])
+def test_a_volume_in_another_format_is_an_error_that_names_nifti(name, tmp_path):
+    save_nifti(tmp_path / "a.nii", np.full((4, 4, 4), 250, np.uint8))
+    (tmp_path / name).write_bytes(b"ObjectType = Image\n" if ".mh" in name else b"NRRD0004\n")
+    results = gammacert.audit(brightness, tmp_path, **QUICK)
+    assert [one.status for one in results] == ["passed", "error"] and "NIfTI" in results[1].reason
+
+
 def bright_pixels(batch):
     return torch.cat([0.5 - batch, batch - 0.5], 1)
 
@@ -199,12 +261,12 @@ def box_if_bright(batch):
     [
         (bright_pixels, "segmentation", 0.5, "nchw"),
         (bright_pixels, "segmentation", 0.5, "ncdhw"),
-        (box_if_bright, "detection", 0.25**0.125, "nchw"),
+        (box_if_bright, "detection", 0.5**0.125, "nchw"),
     ],
 )
 def test_what_is_lost_in_one_slice_refutes_the_volume(model, task, lost_below, layout, tmp_path):
-    voxels = np.zeros((4, 4, 9), np.uint8)
-    voxels[:2, :2, 7] = 240
+    voxels = np.zeros((16, 16, 9), np.uint8)
+    voxels[:8, :8, 7] = 240
     path, border = save_nifti(tmp_path / "a.nii", voxels), 255 * lost_below / 240
     options = {"task": task, "transform": "gain", "preprocess": {"layout": layout}, "batch_size": 4}
     short = gammacert.prove(model, path, range=(border + 0.01, 1), **options)

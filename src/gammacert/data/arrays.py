@@ -4,14 +4,33 @@ import hashlib
 import math
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gammacert.data.inputs import Input, Label
+from gammacert.data.pictures import check_size
 from gammacert.data.signals import Image, Reading
 from gammacert.errors import InputError, UnreadableError, UsageError
+
+
+def read_array(file: IO[bytes], reading: Reading) -> Image:
+    """An .npy file. NumPy allocates whatever the header asks for, so that is checked first."""
+    npy = np.lib.format
+    # Version 3 differs from 2 only in how the names of a record's fields are encoded.
+    is_first = npy.read_magic(file) == (1, 0)
+    shape, _, dtype = (npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(file)
+    start, picture = file.tell(), shape[1:] if len(shape) == 4 else shape
+    check_size(*sorted([1, 1, *picture])[-2:])
+    if not dtype.hasobject and math.prod(shape) * dtype.itemsize > file.seek(0, 2) - start:
+        raise UnreadableError(
+            f"The file is too short for the shape {shape} that its header gives. Save it again."
+        )
+    reading.check_values(*picture, reading.frames if len(shape) == 4 else 1)
+    file.seek(0)
+    array = np.load(file)
+    return from_frames(array, reading) if array.ndim == 4 else from_array(array, reading.bits)
 
 
 def from_array(array: NDArray[Any], bits: int | None) -> Image:

@@ -1,14 +1,20 @@
 """DICOM images and volumes, as levels from black at 0 to white at the largest stored value."""
 
+import zlib
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gammacert.data import dicom_codecs
+from gammacert.data.formats import MOST_BYTES, decoding
 from gammacert.data.pictures import check_size
-from gammacert.data.signals import Image, Volume, Window, check_voxels
+from gammacert.data.signals import Image, Reading, Volume, check_voxels
+from gammacert.data.windows import Display, Rescale, Unwindowed, Window, describe_fit, displayed
 from gammacert.errors import InputError, UnreadableError
 from gammacert.extras import require
 
@@ -16,19 +22,87 @@ _RESCALE = "PixelValueTransformationSequence"
 _NEEDED = ("Rows", "Columns", "BitsAllocated", "BitsStored", "PhotometricInterpretation")
 
 
-def read_dicom(file: IO[bytes], window: Window | None) -> Image:
+def read_dicom(file: IO[bytes], reading: Reading, open_again: Callable[[], IO[bytes]]) -> Image:
+    dataset, frames = _read(file, reading)
+    count, again = len(frames), None
+    if _is_grey(dataset) and (reading.window or _needs_window(dataset, count)):
+        stored = _unwindowed(dataset, frames, reading.window)
+        levels = displayed(stored.values, stored.displays, is_ct=dataset.get("Modality") == "CT")
+        images = (Image.checked(one, dataset.BitsStored, picture=True) for one in levels)
+        again = partial(_read_unwindowed, open_again, reading)
+    else:
+        images = (_as_image(frame, dataset) for frame in frames)
+    whole = Volume.stacked(images, count) if count > 1 else list(images).pop()
+    return replace(whole, unwindowed=again)
+
+
+def _read(file: IO[bytes], reading: Reading) -> tuple[Any, NDArray[Any]]:
+    """The header, and the stored values of each frame."""
     pydicom = require("pydicom", "medical")
     try:
+        _check_inflated_size(file, pydicom)
         dataset = pydicom.dcmread(file)
     except pydicom.errors.InvalidDicomError:
         raise UnreadableError("This file lacks the DICOM file header. Export it again.") from None
-    count = _checked_frames(dataset)
-    frames = _stored(dataset) if count > 1 else _stored(dataset)[None]
-    windows = [window] * count
-    if window is None and _is_grey(dataset) and _needs_window(dataset, count):
-        windows = [_own_window(dataset, place) for place in range(count)]
-    images = (_as_image(frames[place], dataset, place, windows[place]) for place in range(count))
-    return Volume.stacked(images, count) if count > 1 else next(images)
+    count, channels = _checked_frames(dataset), 1 if _is_grey(dataset) else 3
+    check_voxels((count, dataset.Rows, dataset.Columns, channels))
+    reading.check_values(dataset.Rows, dataset.Columns, channels)
+    return dataset, _stored(dataset) if count > 1 else _stored(dataset)[None]
+
+
+def _check_inflated_size(file: IO[bytes], pydicom: Any) -> None:
+    """pydicom inflates a deflated file whole, before it shows the size of the image."""
+    pydicom.filereader.read_preamble(file, force=False)
+    meta = pydicom.filereader.read_dataset(
+        file, False, True, stop_when=lambda tag, *_: tag >> 16 != 2
+    )
+    if meta.get("TransferSyntaxUID") == pydicom.uid.DeflatedExplicitVRLittleEndian:
+        inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
+        while not inflater.eof and (part := file.read(1 << 12)):
+            if (size := size + len(inflater.decompress(part))) > MOST_BYTES:
+                raise UnreadableError("Inflated, this is over the limit of 2 GiB. Scale it down.")
+    file.seek(0)
+
+
+def _read_unwindowed(open_file: Callable[[], IO[bytes]], reading: Reading) -> Unwindowed:
+    with decoding(open_file) as file:
+        return _unwindowed(*_read(file, reading), reading.window)
+
+
+def _unwindowed(dataset: Any, frames: NDArray[Any], window: Window | None) -> Unwindowed:
+    bits, places = dataset.BitsStored, range(len(frames))
+    least = -(2 ** (bits - 1)) if dataset.PixelRepresentation == 1 else 0
+    limits = min(least, int(frames.min())), max(least + 2**bits - 1, int(frames.max()))
+    rescales = [_rescale(_group(dataset, _RESCALE, place), limits) for place in places]
+    displays = tuple(
+        Display(rescales[place], found, bits, _inverted(dataset))
+        for place in places
+        if (found := window or _own_window(dataset, place))
+    )
+    if len(displays) < len(frames):
+        ends = [end for place in places for end in rescales[place].ends(frames[place])]
+        raise InputError(
+            "Gamma is not defined on values that can be negative, or that each frame scales in its "
+            f"own way, and this file has no linear window. {describe_fit(min(ends), max(ends))}"
+        )
+    return Unwindowed(frames[..., None], displays, limits)
+
+
+def _rescale(group: Any, limits: tuple[int, int]) -> Rescale:
+    """The cases are those of pydicom's `apply_modality_lut`."""
+    if group.get("ModalityLUTSequence"):
+        every = np.arange(limits[0], limits[1] + 1)
+        table = require("pydicom.pixels", "medical").apply_modality_lut(every, group)
+        return Rescale(intercept=-limits[0], lookup=table.astype(float).tobytes())
+    if "RescaleSlope" in group and "RescaleIntercept" in group:
+        return Rescale(float(group.RescaleSlope), float(group.RescaleIntercept))
+    return Rescale()
+
+
+def _inverted(dataset: Any) -> bool:
+    """X-ray files give both marks for one inversion."""
+    marks = dataset.PhotometricInterpretation, dataset.get("PresentationLUTShape")
+    return "MONOCHROME1" in marks or "INVERSE" in marks
 
 
 def _is_grey(dataset: Any) -> bool:
@@ -36,19 +110,13 @@ def _is_grey(dataset: Any) -> bool:
     return dataset.SamplesPerPixel == 1 and not indexed
 
 
-def _as_image(pixels: NDArray[Any], dataset: Any, place: int, window: Window | None) -> Image:
-    """The frame at this place, from its stored values."""
+def _as_image(pixels: NDArray[Any], dataset: Any) -> Image:
+    """A frame that needs no window, from its stored values."""
     bits = dataset.BitsStored
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
         pixels, bits = _coloured(pixels, dataset)
-    elif pixels.ndim == 2:
-        if window is not None:
-            rescaled = require("pydicom.pixels", "medical").apply_modality_lut
-            pixels = windowed(rescaled(pixels, _group(dataset, _RESCALE, place)), window, bits)
-        # X-ray files give both marks for one inversion.
-        marks = dataset.PhotometricInterpretation, dataset.get("PresentationLUTShape")
-        if "MONOCHROME1" in marks or "INVERSE" in marks:
-            pixels = 2**bits - 1 - pixels
+    elif pixels.ndim == 2 and _inverted(dataset):
+        pixels = 2**bits - 1 - pixels
     if pixels.min() < 0:
         raise UnreadableError("Signed colour has no black. Export the image as unsigned RGB.")
     pixels = np.atleast_3d(pixels.astype(np.uint8 if bits == 8 else np.uint16))
@@ -74,13 +142,11 @@ def _checked_frames(dataset: Any) -> int:
     frames = str(dataset.get("NumberOfFrames") or 1).strip("+ ")
     if not frames.isdigit():
         raise UnreadableError("This file's number of frames is no number. Export it again.")
-    count = max(int(frames), 1)
-    check_voxels((count, dataset.Rows, dataset.Columns))
     if not 8 <= dataset.BitsStored <= 16:
         raise UnreadableError(
             f"This file stores {dataset.BitsStored}-bit values. Export it with 8 to 16 bits."
         )
-    return count
+    return max(int(frames), 1)
 
 
 def _stored(dataset: Any) -> NDArray[Any]:
@@ -145,20 +211,10 @@ def _needs_window(dataset: Any, count: int) -> bool:
     return dataset.PixelRepresentation == 1 or len(scales) > 1 or min(scales)[0] < 0
 
 
-def _own_window(dataset: Any, place: int) -> Window:
+def _own_window(dataset: Any, place: int) -> Window | None:
     group = _group(dataset, "FrameVOILUTSequence", place)
     centre, width = group.get("WindowCenter"), group.get("WindowWidth")
     linear = group.get("VOILUTFunction", "LINEAR") == "LINEAR"
     if centre is None or width is None or not linear or np.ravel(width)[0] <= 1:
-        raise InputError(
-            "Gamma is not defined on values that can be negative, or that each frame scales in its "
-            "own way, and this file has no linear window. Give the one that your model uses, such "
-            "as --window 40 400."
-        )
+        return None
     return float(np.ravel(centre)[0]), float(np.ravel(width)[0])
-
-
-def windowed(values: NDArray[Any], window: Window, bits: int) -> NDArray[Any]:
-    """The standard's LINEAR function (PS3.3 C.11.2.1.2), rounded to the stored depth."""
-    centre, width = window
-    return np.rint(((values - (centre - 0.5)) / (width - 1) + 0.5).clip(0, 1) * (2**bits - 1))

@@ -3,7 +3,6 @@
 import hashlib
 import io
 import os
-import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,18 +10,14 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
-
 from gammacert.data import dicom, formats, nifti, pictures, sounds, videos
-from gammacert.data.arrays import from_array, from_frames
+from gammacert.data.arrays import read_array
+from gammacert.data.formats import MOST_BYTES
 from gammacert.data.inputs import Dataset, Input, Label
 from gammacert.data.signals import Reading, Signal
-from gammacert.errors import UnreadableError, UsageError, describe
-
-MOST_BYTES = 2 * 1024**3
+from gammacert.errors import UnreadableError, UsageError
 
 SUFFIXES = formats.SUFFIXES
-_FOLDERS = re.compile(r"""(?<=['"])[^'"]*[/\\](?=[^'"/\\]+['"])|(?<!\S)(/[^\s/]+)+/""")
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,16 +30,11 @@ class Listed:
 
 def decode(open_file: Callable[[], IO[bytes]], suffix: str, reading: Reading) -> Signal:
     """Decode as the ending `suffix` says or, where that is unknown or empty, by the content."""
-    try:
-        with open_file() as file:
-            if (size := file.seek(0, 2)) > MOST_BYTES:
-                raise UnreadableError(f"{size:,} bytes is over the limit of 2 GiB. Scale it down.")
-            file.seek(0)
-            return _decode(file, suffix, reading, open_file)
-    except UsageError:
-        raise
-    except Exception as error:  # Decoders raise whatever a damaged file leads them into.
-        raise UnreadableError(f"The file cannot be read ({_cause(error)}).") from error
+    with formats.decoding(open_file) as file:
+        if (size := file.seek(0, 2)) > MOST_BYTES:
+            raise UnreadableError(f"{size:,} bytes is over the limit of 2 GiB. Scale it down.")
+        file.seek(0)
+        return _decode(file, suffix, reading, open_file)
 
 
 def _decode(
@@ -61,25 +51,17 @@ def _decode(
             raise UnreadableError(one.refusal)
     match named or found:
         case formats.DICOM:
-            return dicom.read_dicom(file, reading.window)
+            return dicom.read_dicom(file, reading, open_again)
         case formats.NIFTI:
-            return nifti.read_nifti(file, reading)
+            return nifti.read_nifti(file, reading, open_again)
         case formats.ARRAY:
-            array = np.load(file)
-            return (
-                from_frames(array, reading) if array.ndim == 4 else from_array(array, reading.bits)
-            )
+            return read_array(file, reading)
         case formats.SOUND:
             return sounds.read_sound(file)
         case formats.VIDEO:
             clip = videos.read_video(file, reading)
             return replace(clip, all_frames=partial(videos.all_frames, open_again))
-    return pictures.read_picture(file, reading.bits)
-
-
-def _cause(error: Exception) -> str:
-    """Without folders, because records are shared."""
-    return getattr(error, "strerror", None) or _FOLDERS.sub("", describe(error))
+    return pictures.read_picture(file, reading)
 
 
 def kind_of(path: str | Path) -> str:

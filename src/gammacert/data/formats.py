@@ -3,13 +3,17 @@
 import os
 import re
 import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BufferedReader
 from pathlib import Path
+from typing import IO
 
-from gammacert.errors import UnreadableError
+from gammacert.errors import UnreadableError, UsageError, describe
 
 HEAD_BYTES = 132
+MOST_BYTES = 2 * 1024**3
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,13 @@ _REFUSED = (
         "A camera's raw files cannot be read. Convert them to PNG or TIFF.",
     ),
     Format(
+        "image",
+        ".nrrd .nhdr .mha .mhd .mgh .mgz .mnc",
+        rb"NRRD000|ObjectType ?= ?Image",
+        "NRRD, MetaImage, MGH and MINC volumes cannot be read. Convert them to NIfTI (.nii.gz), "
+        "for instance with SimpleITK or nibabel.",
+    ),
+    Format(
         "sound",
         ".m4a .aac .wma",
         rb"....ftypM4[AB] ",
@@ -75,6 +86,9 @@ _REFUSED = (
 _FORMATS = (DICOM, NIFTI, ARRAY, PICTURE, SOUND, *_REFUSED, VIDEO)
 _BY_SUFFIX = {suffix: one for one in _FORMATS for suffix in one.suffixes.split()}
 SUFFIXES = frozenset(suffix for suffix, one in _BY_SUFFIX.items() if not one.refusal)
+# An apostrophe in a name neither opens a quotation nor closes one.
+_QUOTED = re.compile(r"""(?<![^\s(\[=:,])(['"])(.*?)\1(?![^\s)\]>:,;.])""")
+_ROOTED_FOLDERS = re.compile(r"(?<!\S)(/[^\s/]+)+/")
 
 
 def open_regular(path: str | Path) -> BufferedReader:
@@ -82,6 +96,29 @@ def open_regular(path: str | Path) -> BufferedReader:
     if not stat.S_ISREG(os.stat(path).st_mode):
         raise UnreadableError("This is a pipe, device or folder. Save its content as a file.")
     return open(path, "rb")
+
+
+@contextmanager
+def decoding(open_file: Callable[[], IO[bytes]]) -> Iterator[IO[bytes]]:
+    """An open file, where any failure to read or decode it is an `UnreadableError`."""
+    try:
+        with open_file() as file:
+            yield file
+    except UsageError:
+        raise
+    except Exception as error:  # Decoders raise whatever a damaged file leads them into.
+        # Records are shared, so they name no folders.
+        cause = getattr(error, "strerror", None) or without_folders(describe(error))
+        raise UnreadableError(f"The file cannot be read ({cause}).") from error
+
+
+def without_folders(text: str) -> str:
+    """With each quoted or absolute path cut to its file's name."""
+    return _ROOTED_FOLDERS.sub("", _QUOTED.sub(_name_only, text))
+
+
+def _name_only(quoted: re.Match[str]) -> str:
+    return quoted[1] + re.split(r"[/\\](?!['\"]|$)", quoted[2])[-1] + quoted[1]
 
 
 def suffix_of(path: str | Path) -> str:

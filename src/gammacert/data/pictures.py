@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from PIL import ImageOps
 from PIL.ExifTags import Base as Tag
 
-from gammacert.data.signals import Image
+from gammacert.data.signals import Image, Reading
 from gammacert.errors import UnreadableError
 from gammacert.extras import require
 
@@ -34,14 +34,16 @@ def check_size(width: int, height: int) -> None:
         )
 
 
-def read_picture(file: IO[bytes], bits: int | None) -> Image:
-    picture = _open(file)
+def read_picture(file: IO[bytes], reading: Reading) -> Image:
+    picture, bits = _open(file), reading.bits
     if picture.format == "TIFF":
         picture.seek(_main_page(picture))
-    # A camera's MPO file is a JPEG followed by previews.
-    elif getattr(picture, "n_frames", 1) > 1 and picture.format != "MPO":
-        raise UnreadableError(SEVERAL_FRAMES)
     check_size(*picture.size)
+    is_grey = picture.mode in ("1", "L", "LA") or picture.mode.startswith(("I", "F"))
+    reading.check_values(*picture.size, 1 if is_grey else 3)
+    # A camera's MPO file is a JPEG followed by previews.
+    if picture.format not in ("TIFF", "MPO") and getattr(picture, "n_frames", 1) > 1:
+        raise UnreadableError(SEVERAL_FRAMES)
     if picture.format == "PPM" and _largest_level(picture) > 255:
         return _read_deep_ppm(file, picture, bits)
     if picture.format == "AVIF" and (depth := _avif_depth(file)) > 8:

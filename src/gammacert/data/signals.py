@@ -3,12 +3,16 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gammacert.data.windows import Unwindowed, Window
 from gammacert.errors import InputError, UnreadableError, UsageError
+
+AS_NIFTI = "A volume is read only from a NIfTI file (.nii.gz) or a DICOM file with several frames"
 
 
 @dataclass(frozen=True)
@@ -25,12 +29,17 @@ class Image:
     """16-bit words, of which neither the file nor the user said how many bits are in use."""
     all_frames: Callable[[], Iterator[NDArray[np.uint8]]] | None = None
     """Of a video file: reads it again, with the frames that were left out."""
+    unwindowed: Callable[[], Unwindowed] | None = None
+    """Of a file that was read through a window: reads it again, for the values that it stores."""
 
     @classmethod
     def checked(cls, pixels: NDArray[Any], bits: int | None, *, picture: bool = False) -> "Image":
         """Refuse values that gamma is not defined on. `bits` narrows a 16-bit container."""
         if pixels.ndim not in (3, 4) or pixels.shape[-1] not in (1, 3) or not pixels.size:
-            raise InputError(f"An image needs 1 or 3 channels; this has the shape {pixels.shape}.")
+            volume = f" {AS_NIFTI}, so save one as NIfTI." if pixels.ndim > 2 else ""
+            raise InputError(
+                f"An image needs 1 or 3 channels; this has the shape {pixels.shape}.{volume}"
+            )
         if pixels.dtype.kind == "f" and pixels.itemsize < 4:
             raise InputError(
                 "Dark values underflow in float16. Keep pixels in float32 or integers."
@@ -46,7 +55,8 @@ class Image:
         if pixels.dtype.kind != "u" or pixels.itemsize > 2:
             raise InputError(
                 f"Pixels of type {pixels.dtype} have no known full scale. "
-                "Convert them to uint8, uint16, or floats in [0, 1]."
+                "Convert them to uint8, uint16, or floats in [0, 1]. Save a CT or MR volume as "
+                "NIfTI (.nii.gz), which takes --window."
             )
         if pixels.itemsize == 1:
             return cls(pixels, 255, picture)
@@ -86,7 +96,12 @@ class Volume(Image):
         return cls(pixels, first.full_scale, depth_assumed=first.depth_assumed, affine=affine)
 
     def slice(self, place: int) -> Image:
-        return Image(self.pixels[place], self.full_scale)
+        stored = self.unwindowed and partial(_stored_slice, self.unwindowed, place)
+        return Image(self.pixels[place], self.full_scale, unwindowed=stored)
+
+
+def _stored_slice(read: Callable[[], Unwindowed], place: int) -> Unwindowed:
+    return read().slice(place)
 
 
 def check_voxels(shape: tuple[int, ...]) -> None:
@@ -135,10 +150,18 @@ class Video:
 
 
 Signal = Image | Sound
-Window = tuple[float, float]
-"""For DICOM and NIfTI: a centre and a width, in the file's rescaled units, such as Hounsfield's."""
 FRAMES = 8
 MOST_VOXELS = 500_000_000
+_MOST_UNRESIZED = 100_000_000
+"""Several copies of an input that is not resized are held at once, in floating point."""
+
+
+def check_unresized(values: int) -> None:
+    if values > _MOST_UNRESIZED:
+        raise UnreadableError(
+            f"The input has {values:,} values, and the limit without a resize is "
+            f"{_MOST_UNRESIZED:,}. Give the model's resizing with --preprocess."
+        )
 
 
 @dataclass(frozen=True)
@@ -148,6 +171,8 @@ class Reading:
     bits: int | None = None
     window: Window | None = None
     frames: int = FRAMES
+    unresized: bool = False
+    """Whether the model is known to take its inputs without a resize."""
 
     def __post_init__(self) -> None:
         if self.bits is not None and not 9 <= self.bits <= 16:
@@ -156,6 +181,11 @@ class Reading:
             )
         if self.window and not (math.isfinite(self.window[0]) and 1 < self.window[1] < math.inf):
             raise UsageError("A window is a centre and a width above 1, such as --window 40 400.")
+
+    def check_values(self, *sides: int) -> None:
+        """Refuse by its header a picture, a clip or a slice that the model could not take."""
+        if self.unresized:
+            check_unresized(math.prod(sides))
 
     def frame_places(self, total: int) -> list[int]:
         """The middle frames of equal parts of a clip. A short clip repeats some."""

@@ -19,6 +19,8 @@ def read_video(file: IO[bytes], reading: Reading) -> Image:
     """Upright 8-bit RGB. Headers often lack the number of frames, so the packets are counted."""
     av = require("av", "video")
     with av.open(file, "r", container_options=_FORMATS) as container:
+        for stream in container.streams.video[:1]:
+            _check_size(stream.codec_context, reading)
         packets = container.demux(video=0) if container.streams.video else ()
         total = sum(packet.size > 0 and not packet.is_discard for packet in packets)
     # A packet need not hold exactly one frame, so a wrong count is corrected once.
@@ -31,13 +33,19 @@ def read_video(file: IO[bytes], reading: Reading) -> Image:
         with av.open(file, "r", container_options=_FORMATS) as container:
             rate = container.streams.video[0].average_rate
             for total, frame in enumerate(container.decode(video=0), 1):
-                check_size(frame.width, frame.height * reading.frames)
+                _check_size(frame, reading)
                 if total - 1 in places:
                     kept[total - 1] = _upright(frame)
         if total == expected:
             break
     pixels = np.stack([kept[place] for place in places])
     return Image(pixels, 255, picture=True, frame_rate=float(rate) if rate else None)
+
+
+def _check_size(picture: Any, reading: Reading) -> None:
+    """The header gives a size before anything is decoded, but each frame may have its own."""
+    check_size(picture.width, picture.height * reading.frames)
+    reading.check_values(picture.width, picture.height, reading.frames, 3)
 
 
 def all_frames(open_file: Callable[[], IO[bytes]]) -> Iterator[NDArray[np.uint8]]:

@@ -3,15 +3,20 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
 
-from gammacert.data.signals import Signal
+from gammacert.data.signals import AS_NIFTI, Signal
 from gammacert.errors import InputError, UsageError, describe
 from gammacert.pipeline.media.medium import Medium
 from gammacert.pipeline.media.registry import medium_for, medium_of
+from gammacert.pipeline.media.windowed import (
+    check_before_window,
+    open_before_window,
+    scales_signal,
+)
 from gammacert.pipeline.preprocessing import Preprocess
 from gammacert.pipeline.queries import Query
 from gammacert.pipeline.sources import Source
@@ -37,6 +42,11 @@ class Pipeline:
     rounding: str | None = None
     """None keeps the changed input in floating point."""
     storage: Storage = field(default_factory=Storage)
+    gain_acts: Literal["before the window", "after the window"] | None = "before the window"
+    """For inputs that have one. It acts after it only to serve a run that was certified so.
+
+    None refuses such inputs, in a run that does not record where gain acts.
+    """
 
     def __post_init__(self) -> None:
         if self.storage.medium not in (None, self.medium.name):
@@ -68,10 +78,13 @@ class Pipeline:
         """With `staged`, the input is already at the stage where the transformation acts."""
         check_size(signal, self.preprocess)
         if (given := medium_of(signal)) is not self.medium:
+            hint = f" {AS_NIFTI}, so save an array as NIfTI." if self.preprocess.volume else ""
             raise InputError(
-                f"The model takes {self.medium.name}s, and this is not one. "
+                f"The model takes {self.medium.name}s, and this is not one.{hint} "
                 f"Give it no {given.name}s, or say what it takes with `layout` in --preprocess."
             )
+        if before_window := not staged and self._acts_before_window(signal):
+            check_before_window(self)
         if self.stage == "resized" and not staged:
             small = self.medium.resized(signal, self.preprocess)
             if self.already_resized and small.shape != signal.shape:
@@ -82,7 +95,12 @@ class Pipeline:
             signal = signal if self.already_resized else small
         if not staged:
             self.storage.check(signal)
-        return self.medium.open(signal, self)
+        source = self.medium.open(signal, self)
+        return open_before_window(source) if before_window else source
+
+    def _acts_before_window(self, signal: Signal) -> bool:
+        moved = self.gain_acts != "after the window" and scales_signal(self.transform)
+        return moved and is_windowed(signal)
 
     def finished(self, batch: torch.Tensor) -> torch.Tensor:
         """Prepared copies after the model's own `prepare`, which always gets CPU tensors."""
@@ -104,8 +122,10 @@ class Pipeline:
         return self.finished(torch.from_numpy(copies).to(device))
 
     def previews(self, signal: Signal, factors: list[float]) -> list[Signal]:
-        """Small copies of an input under each factor, in floating point."""
-        small = self.medium.miniature(signal)
+        """Copies of an input under each factor, in floating point, to make thumbnails of."""
+        # A thumbnail has lost the stored values.
+        whole = self._acts_before_window(signal)
+        small = self.medium.key_frame(signal) if whole else self.medium.miniature(signal)
         source = Pipeline(medium_of(small).preprocess(), self.transform).open(small)
         each = np.array(factors).repeat(self.transform.dimensions).reshape(len(factors), -1)
         query = Query(each if self.transform.dimensions > 1 else each[:, 0])
@@ -131,6 +151,10 @@ class Pipeline:
 
 def check_size(signal: Signal, steps: Preprocess) -> None:
     medium_of(signal).check_size(signal, steps)
+
+
+def is_windowed(signal: Signal) -> bool:
+    return getattr(signal, "unwindowed", None) is not None
 
 
 def kind_of(signal: Signal) -> object:

@@ -40,6 +40,8 @@ class InputInfo:
     """For gain and contrast, the value that does not move."""
     channels: tuple[Interval, ...] = ()
     """Where each channel has its own factor, `composable` for each."""
+    before_window: bool = False
+    """Whether all of this is about a file's stored values, which a window then makes a picture."""
 
     def cause_of_cut(self, span: Interval) -> str | None:
         """Why the transformation does not compose throughout `span`, if it does not."""
@@ -53,7 +55,7 @@ class InputInfo:
                 "This sound is in floating point or from a lossy file, so it has no depth to round "
                 "to. Give it as int16 or as a PCM file, or leave out --rounding."
             )
-        if self.floating:
+        if self.floating and not self.before_window:
             self.integers()
 
     def integers(self) -> Histogram:
@@ -61,6 +63,11 @@ class InputInfo:
             raise InputError(
                 "A sound can be stored in too many ways to try them all. Use `audit` for the model "
                 "as it is, or `certify --method double-smoothing` for a smoothed one."
+            )
+        if self.histogram is None and self.before_window:
+            raise InputError(
+                "Gain acts on the stored values, before the window, and floats or integers of over "
+                "16 bits can change in too many ways. Store them as int16, or use `audit`."
             )
         if self.histogram is None:
             raise InputError(

@@ -54,7 +54,8 @@ class Certified:
                 "the distribution, the noise, the stage, the precision, its batch size and the "
                 "window, which come from the run. Code of your own must be given again, unchanged."
             )
-        return spec.with_(transform=transform, distribution=law)
+        gain_acts = run.gain_acts or "after the window"
+        return spec.with_(transform=transform, distribution=law, gain_acts=gain_acts)
 
     @property
     def pinned(self) -> dict[str, Any]:

@@ -1,22 +1,29 @@
 """From a run's options to its method, its pipeline and its checked model."""
 
 import inspect
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import torch
 
 from gammacert.data.inputs import Dataset, Input
+from gammacert.data.sequences import refuse_sequences
+from gammacert.data.signals import Volume
 from gammacert.engine.evaluator import Evaluator
 from gammacert.engine.model_check import check_model
 from gammacert.engine.network import Network
-from gammacert.errors import UsageError
+from gammacert.errors import InputError, UsageError
 from gammacert.methods.method import UNSTEADY, Context, Method, Wording
 from gammacert.methods.registry import METHODS
 from gammacert.models.model import Model
+from gammacert.models.onnx_network import OnnxNetwork
 from gammacert.pipeline.codecs.registry import parse_storage
 from gammacert.pipeline.media.registry import medium_for
-from gammacert.pipeline.pipeline import Pipeline
+from gammacert.pipeline.media.windowed import scales_signal
+from gammacert.pipeline.pipeline import Pipeline, is_windowed
+from gammacert.pipeline.preprocessing import read_settings
 from gammacert.pipeline.storage import Storage
 from gammacert.pipeline.transforms.chain import Vary, describe_ranges, parse_vary, varied_ranges
 from gammacert.pipeline.transforms.registry import parse_transform
@@ -51,7 +58,9 @@ class Setup:
         if dicom:
             usual = "the file's window where values can be negative"
             window = f"the window {list(spec.window)}" if spec.window else usual
-        place, how_run = pipeline.describe_place(window), _how_run(network)
+        before_window = spec.gain_acts == "before the window"
+        place = pipeline.describe_place(None if before_window else window)
+        how_run = _how_run(network)
         varied = describe_ranges(ranges := varied_ranges(spec.vary or ()))
         if len(ranges) > 1:
             varied += ", in that order and clipped after each"
@@ -62,7 +71,10 @@ class Setup:
             sentences.append(network.criterion.over_frames)
         if network.model.preprocess.by_slice:
             sentences.append(network.criterion.over_frames or "The slices' outputs are averaged.")
-        sentences.append(pipeline.medium.note_on(pipeline.transform))
+        if before_window:
+            sentences.append(_gain_before_window(spec, pipeline))
+        else:
+            sentences.append(pipeline.medium.note_on(pipeline.transform))
         if not network.criterion.has_classes:
             sentences.append("Labels play no part, and an unchanged answer may be a wrong one.")
         if spec.command == "certify" and spec.stage == "resized":
@@ -81,6 +93,19 @@ class Setup:
             if self.method.draws
             else ""
         )
+
+
+def _gain_before_window(spec: RunSpec, pipeline: Pipeline) -> str:
+    window = f"the window {list(spec.window)}" if spec.window else "the file's window"
+    files = "grey DICOM and NIfTI" if spec.window else "DICOM whose values need a window"
+    rounded = " and, if integers, rounded there" if pipeline.rounding else ""
+    later = " The other changes act on that picture." if pipeline.transform.dimensions > 1 else ""
+    return (
+        f"In {files}, gain multiplies the stored values, before the window. They are clipped to "
+        f"what the file can store{rounded}. Then the rescale, {window} and any inversion make "
+        f"the picture, which is rounded to its own depth.{later} In any other file, gain acts on "
+        "the picture, in which 0 is black."
+    )
 
 
 def _how_run(network: Network) -> str:
@@ -112,10 +137,26 @@ def set_up(
     served = replace(model.with_steps(**pinned), layout_known=True) if pinned else model
     network, repeats = Network(served, criterion_for(spec, model), device), True
     if first is not None:
-        network, repeats = check_model(
-            served, network.criterion, first.load(), device, spec.batch_size
-        )
+        signal = first.load()
+        try:
+            network, repeats = check_model(
+                served, network.criterion, signal, device, spec.batch_size
+            )
+        except UsageError as error:
+            if isinstance(signal, Volume):
+                refuse_sequences(dataset, f" On one of them alone: {error}")
+            raise
+        if isinstance(signal, Volume) and not pinned:
+            _check_repeated(signal, spec, network.model, dataset)
     pipeline, method, settings = _plan(spec, network.model, dataset)
+    settings["gain_acts"] = None
+    if spec.gain_acts == "after the window":
+        pipeline = replace(pipeline, gain_acts=spec.gain_acts)
+    elif scales_signal(pipeline.transform) and _has_window(first, dataset):
+        settings["gain_acts"] = pipeline.gain_acts
+    elif spec.out is not None:
+        # Stored records must not take a meaning that their run does not state.
+        pipeline = replace(pipeline, gain_acts=None)
     settings |= task_settings(spec, model, network.criterion)
     if first is not None:
         method.check_input((source := pipeline.open(first.load())).info)
@@ -126,6 +167,31 @@ def set_up(
     settings["batch_size"] = network.rows if model.precision else None
     resolved = spec.with_(**settings, precision=model.precision, stage=pipeline.stage)
     return Setup(resolved, model, method, Evaluator(pipeline, network, first, repeats))
+
+
+def _has_window(first: Input | None, dataset: Dataset) -> bool:
+    """Whether any input is read through a window, as far as that can be known before the run."""
+    others = dataset.inputs() if dataset.dicom and dataset.repeatable else ()
+    for one in chain([first] if first else [], others):
+        with suppress(InputError):
+            if is_windowed(one.load()):
+                return True
+    return False
+
+
+def _check_repeated(volume: Volume, spec: RunSpec, model: Model, dataset: Dataset) -> None:
+    """Refuse to copy a grey volume to channels that are meant for different sequences."""
+    if (model.preprocess.channels or 1) <= volume.shape[-1]:
+        return
+    refuse_sequences(dataset)
+    # An ONNX file states its number of channels, but not that they may be equal.
+    said = spec.preprocess is not None and "channels" in read_settings(spec.preprocess)
+    if model.preprocess.in_three_dimensions and isinstance(model.forward, OnnxNetwork) and not said:
+        raise UsageError(
+            "This 3-D network takes 3 channels, and the volume has one. Several sequences or "
+            "modalities of one case are not supported. If the network takes one grey volume "
+            "three times, say `channels = 3` in --preprocess."
+        )
 
 
 def _method_name(spec: RunSpec, trained: dict[str, Any]) -> str:

@@ -4,7 +4,7 @@ import dataclasses
 import secrets
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Self, get_type_hints
+from typing import Any, Literal, Self, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -43,6 +43,8 @@ class RunSpec(CertifyOptions, AuditOptions, ScanOptions, ProveOptions, PredictOp
     task_code: str | None = None
     encoder: str | None = None
     """The libraries behind a lossy `store` with their versions, or a digest of the user's code."""
+    gain_acts: Literal["before the window", "after the window"] | None = None
+    """Stored if a run has a gain and windowed inputs. Runs that lack it are served as "after"."""
 
     @classmethod
     def of(cls, command: str, options: Any, **more: Any) -> Self:
@@ -55,7 +57,7 @@ class RunSpec(CertifyOptions, AuditOptions, ScanOptions, ProveOptions, PredictOp
         """As JSON holds it, once every object in it has been replaced by its name."""
         names = [n for n, one in described(VERBS[self.command]).items() if one.stored == section]
         if section == "settings":
-            derived = ("transform_code", "distribution_code", "task_code", "encoder")
+            derived = ("transform_code", "distribution_code", "task_code", "encoder", "gain_acts")
             names += [name for name in derived if vars(self)[name]]
         values = ((name, vars(self)[name]) for name in names)
         return {name: list(one) if isinstance(one, tuple) else one for name, one in values}

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from gammacert.data.signals import FRAMES, Image
-from gammacert.errors import InputError, UnreadableError
+from gammacert.data.signals import AS_NIFTI, FRAMES, Image, check_unresized
+from gammacert.errors import InputError
 from gammacert.pipeline.codecs.pictures import PillowCodec
 from gammacert.pipeline.media import pixels
 from gammacert.pipeline.media.compressed import CompressedSource
@@ -24,9 +24,6 @@ from gammacert.theory.quantisation import rounded
 
 if TYPE_CHECKING:
     from gammacert.pipeline.pipeline import Pipeline
-
-# Several copies of an input in floating point are held at once.
-_MOST_VALUES = 100_000_000
 
 
 class WholeImageSource(Source):
@@ -52,11 +49,8 @@ class Images(Medium[Image]):
         return checked((CompressedSource if photo else TableSource)(image, pipeline))
 
     def check_size(self, signal: Image, steps: Preprocess) -> None:
-        if steps.resize is None and signal.pixels.size > _MOST_VALUES:
-            raise UnreadableError(
-                f"The input has {signal.pixels.size:,} values, and the limit without a resize is "
-                f"{_MOST_VALUES:,}. Give the model's resizing with --preprocess."
-            )
+        if steps.resize is None:
+            check_unresized(signal.pixels.size)
 
     def pinned(self, signal: Image, steps: Preprocess) -> dict[str, Any]:
         return super().pinned(signal, steps) | {"channels": steps.channels or signal.shape[-1]}
@@ -109,6 +103,11 @@ class Images(Medium[Image]):
         return replace(signal, pixels=small.clip(0, 1), full_scale=1)
 
     def guesses(self, signal: Image, steps: Preprocess, any_layout: bool) -> list[Preprocess]:
+        if steps.layout == "ncthw" and not (signal.is_clip or steps.frames or steps.volume):
+            raise InputError(
+                f"The model takes volumes or clips, and this is an image. {AS_NIFTI}, so save an "
+                "array as NIfTI."
+            )
         if steps.channels is not None or not (signal.picture or signal.shape[-1] == 3):
             return [steps]
         return [replace(steps, channels=count) for count in (3, 1) if count >= signal.shape[-1]]

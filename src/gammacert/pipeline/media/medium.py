@@ -101,6 +101,10 @@ class Medium(ABC, Generic[Kind]):
         """The least that a thumbnail needs, so that transforming it is cheap."""
         return signal
 
+    def key_frame(self, signal: Kind) -> Kind:
+        """The part of an input that its thumbnail shows, at its full size and depth."""
+        return signal
+
     def typical_steps(self, dataset: Dataset, given: dict[str, Any]) -> dict[str, Any]:
         """The preprocessing keys that a model trained from scratch takes from its data."""
         return given

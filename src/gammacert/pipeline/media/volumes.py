@@ -154,15 +154,24 @@ class Volumes(Images):
 
     def guesses(self, signal: Image, steps: Preprocess, any_layout: bool) -> list[Preprocess]:
         layouts = ["nchw", "ncthw"] if any_layout and steps.layout == "nchw" else [steps.layout]
-        counts = [steps.channels] if steps.channels else sorted({signal.shape[-1], 3})
-        steps = replace(steps, volume=True, frames=None)
-        return [replace(steps, layout=one, channels=count) for one in layouts for count in counts]
+        own = steps.channels or signal.shape[-1]
+        each = [replace(steps, volume=True, frames=None, layout=one) for one in layouts]
+        # A network of photos takes a grey slice as RGB. The channels of a 3-D one are sequences.
+        repeats = own == 1 and not steps.channels
+        return [
+            replace(one, channels=count)
+            for one in each
+            for count in ((1, 3) if repeats and not one.in_three_dimensions else (own,))
+        ]
 
     def pattern(self, shape: tuple[int, ...], steps: Preprocess) -> Image:
         return Volume(super().pattern(shape, steps).pixels, 255)
 
     def thumbnail(self, signal: Image) -> Image:
         return super().thumbnail(_middle(signal))
+
+    def key_frame(self, signal: Image) -> Image:
+        return _middle(signal)
 
     def example(self, signal: Image, steps: Preprocess) -> NDArray[Any]:
         return Images().example(_middle(signal), steps)

@@ -144,6 +144,11 @@ class Linear(Scaling):
 
     def envelope(self, info: InputInfo, span: Interval, rounding: str) -> LinearEnvelope:
         """Holds for the part of `span` in which it composes."""
+        if info.before_window:
+            raise InputError(
+                "Gain acts before this input's window, where double smoothing has no bound on the "
+                "error of rounding. Use `prove` or `audit`, or certify with --method map."
+            )
         steps = self._slip(rounding)
         if info.samples:
             # The top of 16-bit sound is one whole step short of full scale.
