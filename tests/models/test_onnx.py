@@ -136,12 +136,22 @@ def test_a_class_index_stays_an_integer(rows, tmp_path):
         ("y = LpNormalization (row)", "float[N,12] y", "embedding"),
         ("n = ReduceL2 <axes = [1]> (row) y = Div (row, n)", "float[N,12] y", "embedding"),
         ("boxes = Neg (row) s = Abs (row)", "float[N,12] s, float[N,12] boxes", "detection"),
-        ("y = Neg (real)", "float[N,3,2,2] y", "segmentation"),
+        ("y = Neg (real)", "float[N,3,2,2] y", None),
+        ("y = Sigmoid (real)", "float[N,3,2,2] y", None),
+        ("mask_protos = Neg (real)", "float[N,3,2,2] mask_protos", None),
+        ("mask = Softmax (real)", "float[N,3,2,2] mask", "segmentation"),
     ],
 )
 def test_outputs_that_are_not_class_scores_are_recognised(body, outputs, task, tmp_path):
     model = gammacert.load_model(graph(tmp_path / "net.onnx", body, outputs))
     assert model.task == task and not model.quantised
+
+
+def test_an_output_does_not_take_the_task_of_another(tmp_path):
+    outputs = "float[N,3,2,2] mask, float[N,3,2,2] features"
+    path = graph(tmp_path / "net.onnx", "mask = Neg (real) features = Abs (real)", outputs)
+    assert gammacert.load_model(path, output="mask").task == "segmentation"
+    assert gammacert.load_model(path, output="features").task == "embedding"
 
 
 def test_quantisation_is_recognised(tmp_path):

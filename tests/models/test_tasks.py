@@ -194,7 +194,7 @@ def test_an_onnx_detector_with_or_without_batch_axes(given, lead, tmp_path):
 def test_onnx_masks_keep_their_shape(rows, tmp_path):
     body, batch = "y = ArgMax <axis = 1, keepdims = 0> (x)", torch.rand(rows, 3, 2, 4)
     model = onnx_model(tmp_path / "net.onnx", "float[N,3,2,4] x", "int64[N,2,4] y", body)
-    assert model.task == "segmentation"
+    assert model.task is None
     for network in (model.forward, model.forward.in_threads(2, 2)):
         assert network(batch).tolist() == batch.argmax(1).tolist()
 

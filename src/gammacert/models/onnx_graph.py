@@ -1,6 +1,5 @@
 """What an ONNX file's graph tells without being run."""
 
-import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,7 +17,8 @@ _AROUND_A_NORM = _RESHAPING | {"Expand", "Clip", "Max", "Add", "Reciprocal"}
 _NAMED_SCORES = re.compile("logit|prob|score|class|label|softmax")
 _NAMED_TASKS = {
     "detection": re.compile(r"boxes|bbox|detections|^dets$"),
-    "segmentation": re.compile(r"mask|segment"),
+    # The prototypes and coefficients of an instance segmenter's raw head are no masks yet.
+    "segmentation": re.compile(r"^(?!.*(proto|coef|attention|feat)).*(mask|segment)"),
     "embedding": re.compile(r"embed|feature|^feats?$|^embs?$|hidden_state|pooler_output"),
 }
 _BOX_NAMES = ("box", "score|conf", "label|class")
@@ -84,7 +84,10 @@ def box_outputs(outputs: list[str]) -> dict[str, str] | None:
 
 
 def task_of(model: Any, output: str, shape: list[int | None]) -> str | None:
-    """What this output is, if it can be recognised as something other than class scores."""
+    """What this output is, if it can be recognised as something other than class scores.
+
+    A shape alone never decides that: a detector's raw head has the shape of a segmenter's scores.
+    """
     graph = model.graph
     makers = {name: node for node in graph.node for name in node.output}
 
@@ -104,19 +107,17 @@ def task_of(model: Any, output: str, shape: list[int | None]) -> str | None:
     last = maker(output, _RESHAPING)
     operator = None if last is None else last.op_type
     finds_boxes = any(node.op_type == "NonMaxSuppression" for node in _parts(model, "NodeProto"))
-    named = task_of_names([one.name for one in graph.output])
-    if finds_boxes:
-        return "detection"
+    named = task_of_names([one.name for one in graph.output]) if len(graph.output) > 1 else None
     # A detector's scores or labels, one for each box, have the same shape as class scores.
-    if named and len(graph.output) > 1:
-        return named
-    if len(shape) == (3 if operator == "ArgMax" else 4) and 1 not in shape[-2:]:
-        return _task_of_name(output) or "segmentation"
+    if finds_boxes or named == "detection":
+        return "detection"
+    long_sides = [side for side in shape[1:] if side != 1]
+    if named or len(long_sides) > 1:
+        return _task_of_name(output)
     if operator in ("Softmax", "LogSoftmax", "ArgMax"):
         return None
     if operator == "LpNormalization" or (operator in ("Div", "Mul") and is_norm(last.input[1])):
         return "embedding"
-    width = math.prod(side or 1 for side in shape[1:])
-    if operator == "Sigmoid" and width > 1:
+    if operator == "Sigmoid" and any(long_sides):
         return _task_of_name(output) or "multi-label"
-    return _task_of_name(output) if width > 1 or None in shape[1:] else None
+    return _task_of_name(output) if long_sides else None
