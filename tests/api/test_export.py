@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import onnx
 import onnxruntime
@@ -13,6 +14,7 @@ from torch import nn
 import gammacert
 from gammacert import UsageError
 from gammacert.api import export as exporting
+from gammacert.training.loop import Trainer
 
 from samples import brightness, checkpoint, noise, run, save_transformer, tone
 
@@ -163,3 +165,84 @@ def test_weights_are_refused_where_a_copy_would_still_run_the_old_layers():
     torch.save(ThroughALambda().state_dict(), "new.pt")
     with pytest.raises(UsageError, match=r"cannot be copied.*`run`"):
         gammacert.load_model(ThroughALambda(), weights="new.pt")
+
+
+def audited(path, data=None):
+    data = noise(2, 8, 8, 3) if data is None else data
+    return gammacert.audit(path, data, range=(0.99, 1.01), tolerance=0.5, seed=0)
+
+
+@pytest.mark.parametrize(
+    "options", [{"threshold": [-9, 9, -9]}, {"task": "Multi_Label", "threshold": [-9, 9, -9]}]
+)
+def test_a_multi_label_model_keeps_its_task(options):
+    results = audited(gammacert.export(small(3), "a.onnx", preprocess={"crop": 8}, **options))
+    assert results.summary()["task"] == "multi-label" and results[0].prediction == (0, 2)
+
+
+def test_known_logits_keep_their_threshold_of_zero():
+    checkpoint("net.safetensors")
+    written = gammacert.load_model(
+        gammacert.export("net.safetensors", "a.onnx", task="multi-label")
+    )
+    assert (written.task, written.threshold) == ("multi-label", 0)
+
+
+class Segmenter(nn.Conv2d):
+    def forward(self, batch):
+        return {"aux": batch, "out": super().forward(batch)}
+
+
+def test_a_segmenter_keeps_its_task():
+    path = gammacert.export(
+        Segmenter(3, 2, 1), "a.onnx", preprocess={"crop": 8}, task="segmentation"
+    )
+    assert audited(path).summary()["task"] == "segmentation"
+
+
+@pytest.mark.parametrize(
+    ("network", "options", "message"),
+    [
+        (nn.Conv2d(3, 2, 1), {}, "task.*segmentation"),
+        (nn.Sequential(small(3), nn.Sigmoid()), {}, "task.*multi-label"),
+        (small(3), {"threshold": 0}, "task.*multi-label"),
+        (small(3), {"task": "multi-label"}, "threshold"),
+        (small(1), {}, "threshold.*task"),
+        (small(), {"task": "painting"}, "segmentation"),
+        (small(), {"task": "rule.py:same"}, "task of your own"),
+    ],
+)
+def test_a_file_that_would_not_stand_alone_is_not_written(network, options, message):
+    with pytest.raises(UsageError, match=message):
+        gammacert.export(network, "a.onnx", preprocess={"crop": 8}, **options)
+    assert not Path("a.onnx").exists()
+
+
+def test_a_network_of_volumes_is_exported_once_its_shape_is_given():
+    layers = nn.Conv3d(1, 2, 3), nn.AdaptiveAvgPool3d(1), nn.Flatten(), nn.Linear(2, 2)
+    network, steps = nn.Sequential(*layers), {"crop": 8, "channels": 1, "layout": "ncdhw"}
+    for lacking in ({"crop": 8}, steps):
+        with pytest.raises(UsageError, match="`frames` the number of frames or slices"):
+            gammacert.export(network, "a.onnx", preprocess=lacking)
+    path = gammacert.export(network, "a.onnx", preprocess=steps | {"frames": 5})
+    values = noise(8, 8, 5)
+    nibabel.save(nibabel.Nifti1Image(values, np.eye(4)), "scan.nii")
+    expected = network(torch.tensor(values.T / 255).float()[None, None]).argmax()
+    assert audited(path, "scan.nii")[0].prediction == expected
+
+
+def test_an_unfinished_checkpoint_is_exported_with_a_warning(monkeypatch):
+    run_epoch, network = Trainer.run_epoch, nn.Sequential(small(), nn.LogSoftmax(1))
+
+    def interrupted(trainer, number, on_step):
+        if number == 1:
+            raise KeyboardInterrupt
+        return run_epoch(trainer, number, on_step)
+
+    monkeypatch.setattr(Trainer, "run_epoch", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        gammacert.train(
+            noise(4, 6, 6, 3), "a.safetensors", start=network, labels=[0, 1] * 2, epochs=3
+        )
+    with pytest.warns(UserWarning, match="unfinished: it holds epoch 1 of 3"):
+        gammacert.export(network, "a.onnx", weights="a.safetensors")

@@ -2,6 +2,9 @@
 
 import json
 import tempfile
+import warnings
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +12,10 @@ import PIL.Image
 import torch
 
 from gammacert.api.calling import taking
+from gammacert.criteria.classify import Classify
 from gammacert.criteria.criterion import agree
+from gammacert.criteria.registry import CRITERIA
+from gammacert.criteria.scores import returns_logits, tensor_in
 from gammacert.engine.devices import evaluating
 from gammacert.engine.onnx_export import exported
 from gammacert.errors import UsageError, describe
@@ -18,27 +24,36 @@ from gammacert.models import description
 from gammacert.models.hf_processors import sample_picture
 from gammacert.models.loading import load_model
 from gammacert.models.model import Model
+from gammacert.models.onnx_graph import read_graph, task_of
+from gammacert.models.weights import read_metadata
 from gammacert.pipeline.normalising import Normaliser
 from gammacert.runs.loading import given_model
 from gammacert.runs.options import ExportOptions
 from gammacert.runs.store import locked, write_whole
+from gammacert.runs.tasks import task_name
 
 _CPU = torch.device("cpu")
 _CHECKED_ROWS = (1, 3, 8)
+_FOR_WHOLE_CLIPS = (
+    'A network of whole clips or volumes needs --preprocess with its `layout`, such as "ncdhw", '
+    "its `channels`, its `crop`, and as `frames` the number of frames or slices."
+)
 
 
 @taking(ExportOptions)
 def export(options: ExportOptions) -> Path:
     """Write a checkpoint, or any torch model, as ONNX that the verbs take without options.
 
-    The graph holds the network. Its metadata holds the preprocessing, the class names, the
-    threshold and the smoothing. The file is written only if it gives the model's own outputs.
+    The graph holds the network. Its metadata holds the preprocessing, the class names, the task,
+    the threshold and the smoothing. The file is written only if it gives the model's own outputs.
+    A checkpoint whose training is unfinished is exported with a warning.
 
     Returns:
         The file's path.
 
     Raises:
-        UsageError: If the model cannot be exported faithfully, or `out` holds something else.
+        UsageError: If the model cannot be exported faithfully, its task is in doubt, or `out`
+            holds something else.
 
     >>> network = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(3 * 8 * 8, 2))
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -51,7 +66,7 @@ def export(options: ExportOptions) -> Path:
         raise UsageError(f"An ONNX file's name ends in .onnx, and {path} does not.")
     model = given_model(options.model, options, options.preprocess)
     _check_exportable(model)
-    shape = _input_shape(model)
+    model, shape = _with_task(model, options.task), _input_shape(model)
     text = json.dumps(description.description_of(model) | {"model": model.fingerprint()})
     with locked(path, path.with_name(f".{path.name}.lock")), evaluating(model, _CPU):
         content = _as_onnx(model, shape, text)
@@ -62,9 +77,65 @@ def export(options: ExportOptions) -> Path:
             )
         with tempfile.TemporaryDirectory() as folder:
             (draft := Path(folder, path.name)).write_bytes(content)
-            _check_agreement(model, load_model(draft), shape)
+            _check_agreement(model, written := load_model(draft), shape)
+            _check_stands_alone(replace(written, name=model.name), draft, shape)
         write_whole(path, content)
+    _warn_if_unfinished(options.weights or options.model)
     return path
+
+
+def _with_task(model: Model, task: str | None) -> Model:
+    """With all that the verbs would know of its task, which a graph does not show."""
+    if task is not None:
+        if ":" in (task := task_name(task, model)):
+            raise UsageError(
+                "A file cannot carry a task of your own. Give that --task to the verbs."
+            )
+        CRITERIA[task]  # This refuses an unknown name.
+        model = replace(model, task=None if task == "classify" else task)
+    elif model.task is None and isinstance(model.threshold, list):
+        model = replace(model, task="multi-label")
+    if model.task == "multi-label" and model.threshold is None and returns_logits(model):
+        return replace(model, threshold=0.0)
+    return model
+
+
+def _check_stands_alone(written: Model, path: Path, shape: tuple[int, ...]) -> None:
+    """Refuse what the verbs would refuse. Other tasks take their tolerances from the verb."""
+    if (task := task_name(None, written)) not in ("classify", "multi-label", "segmentation"):
+        return
+    batch = _random_batch(written, 4, shape)
+    try:
+        criterion = CRITERIA[task](written)
+        if isinstance(criterion, Classify):
+            # On noise, logits can look like sigmoids by chance. The graph shows what they are.
+            network: Any = written.forward
+            seeming = task_of(read_graph(path), network.output, network.output_shape)
+            criterion = replace(criterion, returns_logits=seeming is None)
+
+        def rows(inputs: torch.Tensor) -> Any:
+            outputs = _outputs(written, inputs)
+            return criterion.rows(outputs, len(outputs))
+
+        criterion.fitted(rows(batch), lambda: rows(torch.cat([30 * batch + 1, -30 * batch - 1])))
+    except UsageError as error:
+        remedy = "" if "--task" in str(error) else " If that is not its task, give --task."
+        raise UsageError(
+            f"Nothing was written, since the verbs would refuse the file under the task {task}. "
+            f"{error}{remedy}"
+        ) from None
+
+
+def _warn_if_unfinished(checkpoint: Any) -> None:
+    # Most models are no file, and most files have no history.
+    with suppress(KeyError, TypeError, ValueError):
+        history = json.loads(read_metadata(Path(checkpoint))["training"])
+        if (done := len(history["epochs"])) < (planned := history["settings"]["epochs"]):
+            warnings.warn(
+                f"{Path(checkpoint)} is unfinished: it holds epoch {done} of {planned}. The same "
+                "`train` command resumes it.",
+                stacklevel=1,
+            )
 
 
 def _check_exportable(model: Model) -> None:
@@ -90,6 +161,8 @@ def _input_shape(model: Model) -> tuple[int, ...]:
     """Of one input after the resizing, channels first."""
     steps, trained = model.preprocess, model.trained_shape or ()
     channels = steps.channels or (trained[0] if trained else None)
+    if steps.takes_clips and not steps.frames:
+        raise UsageError(f"An export is for inputs of one shape. {_FOR_WHOLE_CLIPS}")
     if steps.length:
         return channels or 1, steps.length
     sizes = {picture.size[::-1] for picture in _resized_samples(model)}
@@ -97,7 +170,7 @@ def _input_shape(model: Model) -> tuple[int, ...]:
     if others or len(size) != 2:
         raise UsageError(
             "An export is for inputs of one shape, and nothing says which. With --preprocess, "
-            "give the `crop` of an image, or the `length` of a sound."
+            "give the `crop` of an image, or the `length` of a sound. " + _FOR_WHOLE_CLIPS
         )
     return (steps.frames, channels or 3, *size) if steps.frames else (channels or 3, *size)
 
@@ -105,16 +178,17 @@ def _input_shape(model: Model) -> tuple[int, ...]:
 class _Scores(torch.nn.Module):
     """Libraries return the scores inside an object, which ONNX has no form for."""
 
-    def __init__(self, network: torch.nn.Module) -> None:
+    def __init__(self, model: Model) -> None:
         super().__init__()
-        self.network = network
+        # Calling eval() would call the network's own train(), which may start a training job.
+        self.network, self.task, self.training = model.module, model.task, False
 
     def forward(self, batch: torch.Tensor) -> Any:
-        return _scores(self.network(batch))
+        return _scores(self.network(batch), self.task)
 
 
-def _scores(outputs: Any) -> Any:
-    return getattr(outputs, "logits", outputs)
+def _scores(outputs: Any, task: str | None) -> Any:
+    return tensor_in(outputs, *(("out", "logits") if task == "segmentation" else ("logits",)))
 
 
 def _outputs(model: Model, batch: torch.Tensor) -> Any:
@@ -130,11 +204,17 @@ def _as_onnx(model: Model, shape: tuple[int, ...], text: str) -> bytes:
     onnx, example = require("onnx", "onnx"), torch.full((2, *shape), 0.5)
     try:
         outputs = _outputs(model, example)
-        if not isinstance(scores := _scores(outputs), torch.Tensor):
+        if not isinstance(scores := _scores(outputs, model.task), torch.Tensor):
             raise TypeError(f"it returns a {type(scores).__name__}; pick one tensor with --output")
-        network = model.module if scores is outputs else _Scores(model.module).eval()
+        network = model.module if scores is outputs else _Scores(model)
         file = onnx.load_from_string(exported(network, _normalised(model, example)))
     except Exception as error:  # The user's code runs here, and so do two exporters.
+        has_depth = any(isinstance(part, torch.nn.Conv3d) for part in model.module.modules())
+        if has_depth and not model.preprocess.takes_clips:
+            raise UsageError(
+                f"{model.name} has 3-D convolutions, and cannot be exported for still images. "
+                f"{_FOR_WHOLE_CLIPS}"
+            ) from error
         raise UsageError(
             f"{model.name} cannot be exported for inputs of shape {shape} ({describe(error)}). "
             "Nothing was written. The verbs still take it as it is."
@@ -150,19 +230,24 @@ def _as_onnx(model: Model, shape: tuple[int, ...], text: str) -> bytes:
     return content
 
 
+def _random_batch(model: Model, rows: int, shape: tuple[int, ...]) -> torch.Tensor:
+    """Seeded noise, from full scale in the first row to faint in the last."""
+    generator = torch.Generator().manual_seed(rows)
+    batch = torch.empty(rows, *shape).uniform_(model.preprocess.lowest, 1, generator=generator)
+    return batch * torch.logspace(0, -1.5, rows).view(-1, *[1] * len(shape))
+
+
 def _check_agreement(model: Model, written: Model, shape: tuple[int, ...]) -> None:
-    """On inputs and batch sizes that the exporter did not see, from faint to full scale."""
-    generator, lowest = torch.Generator().manual_seed(0), model.preprocess.lowest
+    """On inputs and batch sizes that the exporter did not see."""
     if _resized_samples(model) != _resized_samples(written):
         raise UsageError(
             "The model's resizing cannot be carried exactly. Nothing was written. Give size, crop "
             "and resampler with --preprocess."
         )
     for rows in _CHECKED_ROWS:
-        batch = torch.empty(rows, *shape).uniform_(lowest, 1, generator=generator)
-        batch *= torch.logspace(0, -1.5, rows).view(-1, *[1] * len(shape))
+        batch = _random_batch(model, rows, shape)
         try:
-            same = agree(_scores(_outputs(model, batch)), _outputs(written, batch))
+            same = agree(_scores(_outputs(model, batch), model.task), _outputs(written, batch))
         except Exception:  # As where the graph has frozen the example's batch size.
             same = False
         if not same:
