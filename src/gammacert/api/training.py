@@ -2,8 +2,10 @@
 
 import dataclasses
 import json
+import re
 import tempfile
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -16,6 +18,7 @@ from gammacert.criteria.criterion import agree
 from gammacert.data.depth import check_depth
 from gammacert.data.labels import Labelling
 from gammacert.engine.devices import choose_device, keep_freed_memory
+from gammacert.engine.failures import is_out_of_memory
 from gammacert.errors import DivergedError, UsageError
 from gammacert.models.checkpoint import checkpoint_bytes
 from gammacert.models.description import description_of
@@ -32,7 +35,7 @@ from gammacert.training.augmentation import Augmentation
 from gammacert.training.changes import Changes
 from gammacert.training.classifier import Classifier
 from gammacert.training.examples import Examples, collect
-from gammacert.training.loop import Epoch, Trainer
+from gammacert.training.loop import Epoch, Trainer, seed_generators
 from gammacert.training.mending import teacher_from
 from gammacert.training.recipe import Recipe
 from gammacert.training.starting import starting_point
@@ -41,6 +44,7 @@ _MENDS = "Mending: the model learns to give its own plain outputs on changed inp
 _LEARNS_LABELS = (
     "The starting model gets too much of this data wrong to mend, so it learns the labels."
 )
+_ONLY_CLASSIFIERS = "`train` trains only classifiers, which choose one class for each input."
 
 
 @dataclass(frozen=True)
@@ -91,7 +95,8 @@ def train(options: TrainOptions) -> Training:
         gammacert cannot build the network itself, as the `weights` of `start`.
 
     Raises:
-        UsageError: If the data has no labels, or `out` holds another training.
+        UsageError: If the data has no labels, the model is no classifier, memory runs out, or
+            `out` holds another training.
         DivergedError: If the loss stops being a number. The last good epoch stays.
 
     >>> import numpy as np
@@ -106,24 +111,26 @@ def train(options: TrainOptions) -> Training:
         raise UsageError(f"A checkpoint's name ends in .safetensors, and {path} does not.")
     if options.validation > 0.5:
         raise UsageError("--validation must be a share from 0 to 0.5.")
+    if options.uncertain:
+        raise UsageError(f"{_ONLY_CLASSIFIERS} Leave out --uncertain, which is for findings.")
     dataset = data_of(options, options.seed, frames=1).with_labels()
     if not path.exists():
         check_depth(dataset)
 
     with ExitStack() as stack:
-        stack.enter_context(torch.random.fork_rng())
-        torch.manual_seed(options.seed)
+        stack.enter_context(_with_own_remedies())
+        stack.enter_context(torch.random.fork_rng(devices=[]))
+        seed_generators(options.seed, torch.device("cpu"))
         start = starting_point(dataset, options)
         model, device = start.model, choose_device(start.model, options.device)
+        if device.type == "cuda":
+            stack.enter_context(torch.random.fork_rng([device], device_type="cuda"))
         stack.enter_context(locked(path, path.with_name(f".{path.name}.lock")))
         scratch = stack.enter_context(tempfile.TemporaryFile(dir=path.parent))
         originals = stack.enter_context(tempfile.TemporaryFile(dir=path.parent))
         earlier = _history(path) if path.exists() else {}
         changes = _changes(options, model, earlier, originals)
-        settings, keep = changes.settings(), changes.keep if isinstance(changes, Changes) else None
-        smoothing = {}
-        if isinstance(changes, Augmentation) and settings:
-            smoothing = settings = settings | {"range": options.range and list(changes.range)}
+        keep = changes.keep if isinstance(changes, Changes) else changes.check
         bar = stack.enter_context(StepsBar(shown=options.progress))
         bar.say(f"Preprocessing: {model.describe_preprocessing()}")
         if start.new_head:
@@ -131,6 +138,9 @@ def train(options: TrainOptions) -> Training:
         labelling = Labelling(dataset, model.class_names(), start.classes)
         reading = bar.stage("Reading", dataset.size)
         examples = collect(dataset, model, labelling, scratch, reading, keep)
+        settings, smoothing = changes.settings(), {}
+        if isinstance(changes, Augmentation) and settings:
+            smoothing = settings = settings | {"range": options.range and list(changes.range)}
         for note in labelling.notes():
             bar.say(note)
         model = dataclasses.replace(model, smoothing=smoothing, trained_shape=examples.shape)
@@ -173,6 +183,30 @@ def train(options: TrainOptions) -> Training:
     return Training(
         path, done, examples.skipped, start.new_head, weights_for, len(trainer.held), before
     )
+
+
+@contextmanager
+def _with_own_remedies() -> Iterator[None]:
+    """Training shares its checks with the verbs, whose remedies are not all open to it."""
+    try:
+        yield
+    except Exception as error:
+        if any(cause and is_out_of_memory(cause) for cause in (error, error.__cause__)):
+            raise UsageError(
+                "Training ran out of memory. Give a smaller --batch-size, or another --device, "
+                "such as cpu. A checkpoint resumes only at the batch size that it began with."
+            ) from error
+        if not isinstance(error, UsageError) or "--task" not in str(error):
+            raise
+        sentences = re.split(r"(?<=\.) (?=[A-Z])", str(error))
+        cause = next(at for at, sentence in enumerate(sentences) if "--task" in sentence)
+        kept = [
+            sentence
+            for at, sentence in enumerate(sentences)
+            if "--task" not in sentence and (at < cause or sentence.startswith("If it does"))
+        ]
+        others = "Train any other model in your own loop, with gammacert.Augmentation."
+        raise UsageError(" ".join([_ONLY_CLASSIFIERS, *kept, others])) from None
 
 
 def _check_loads_again(model: Model, name: Any, examples: Examples) -> None:

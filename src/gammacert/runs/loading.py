@@ -41,11 +41,12 @@ def model_of(options: ModelOptions) -> Model:
 
 def data_for(spec: RunSpec, model: Model, seed: int, frames: int | None) -> Dataset:
     """With its labels read as the task needs them: as classes, as findings, or not at all."""
+    unresized = model.preprocess.resize is None
     if not has_classes(task := task_name(spec.task, model), model):
         unlabelled = spec.with_(labels=None, label_column=NO_LABELS)
-        return data_of(unlabelled, seed, frames).without_labels()
+        return data_of(unlabelled, seed, frames, unresized=unresized).without_labels()
     findings = tuple(model.classes or ()) if task == "multi-label" else None
-    return data_of(spec, seed, frames, findings)
+    return data_of(spec, seed, frames, findings, unresized)
 
 
 def data_of(
@@ -53,13 +54,17 @@ def data_of(
     seed: int,
     frames: int | None = None,
     findings: tuple[str, ...] | None = None,
+    unresized: bool = False,
 ) -> Dataset:
-    """`seed` draws a sample, and `frames` is how many of a clip's are read."""
+    """`seed` draws a sample, and `frames` is how many of a clip's are read.
+
+    With `unresized`, a picture that is too large to run at its own size is not even decoded.
+    """
     return load_data(
         options.data,
         options.labels,
         options.limit,
-        Reading(options.bits, options.window, frames or FRAMES),
+        Reading(options.bits, options.window, frames or FRAMES, unresized),
         sample=options.sample,
         seed=seed % 2**64,
         input_column=options.input_column,

@@ -5,10 +5,14 @@ from typing import Any
 
 import torch
 
+from gammacert.data.signals import Signal
 from gammacert.engine.devices import upload
+from gammacert.errors import InputError
 from gammacert.keywords import public
 from gammacert.pipeline.media.medium import Medium
 from gammacert.pipeline.media.registry import IMAGES, SOUNDS
+from gammacert.pipeline.media.windowed import scales_signal
+from gammacert.pipeline.pipeline import is_windowed
 from gammacert.pipeline.transforms.registry import parse_transform
 from gammacert.runs.options import TrainOptions
 from gammacert.runs.smoothing import check_noise, smoothing_settings
@@ -102,6 +106,14 @@ class Augmentation:
         if options.transform is None:
             found.transform.check_as_default(found.range)
         return found
+
+    def check(self, signal: Signal) -> None:
+        """Refuse an input that the verbs would change otherwise than this does."""
+        if is_windowed(signal) and scales_signal(self.transform):
+            raise InputError(
+                "It has a window, and training for a smoothing cannot apply gain or exposure "
+                "before that. Train with --vary gain=LO:HI."
+            )
 
     def settings(self) -> dict[str, Any]:
         """The smoothing that a checkpoint records; nothing for a change that is always stored."""

@@ -2,17 +2,19 @@
 
 import math
 import pickle
+from dataclasses import replace
 from typing import IO, Any
 
 import numpy as np
 import torch
 
-from gammacert.data.signals import Signal
+from gammacert.data.signals import Signal, Volume
 from gammacert.engine.renderer import Piece, Renderer
 from gammacert.errors import InputError, UsageError
 from gammacert.pipeline.codecs.registry import parse_storage
-from gammacert.pipeline.media.registry import medium_for, medium_of
-from gammacert.pipeline.pipeline import Pipeline
+from gammacert.pipeline.media.registry import VOLUMES, medium_for, medium_of
+from gammacert.pipeline.media.windowed import scales_signal
+from gammacert.pipeline.pipeline import Pipeline, is_windowed
 from gammacert.pipeline.preprocessing import Preprocess
 from gammacert.pipeline.queries import Query
 from gammacert.pipeline.transforms.registry import parse_transform
@@ -47,11 +49,14 @@ class Changes:
             self._ranges = [Interval.parse(options.range or (1, 1))] * self._transform.dimensions
         self._rounding = options.rounding or self._transform.usual_rounding
         self._storage = parse_storage(options.store or "lossless")
-        self._steps, self._file, self._places = steps, file, list[int]()
+        self._steps, self._file, self._places = replace(steps, volume=False), file, list[int]()
+        self._before_window = False
 
     def settings(self) -> dict[str, Any]:
-        """As JSON holds them. A training resumes only under equal ones."""
+        """As JSON holds them, once all inputs are kept. Only equal ones resume a training."""
+        window = {"gain_acts": "before the window"} if self._before_window else {}
         return self._transform.settings() | {
+            **window,
             "ranges": [list(span) for span in self._ranges],
             "rounding": self._rounding,
             "store": self._storage.name,
@@ -59,7 +64,9 @@ class Changes:
         }
 
     def keep(self, signal: Signal) -> None:
-        """As the next row."""
+        """Keep it as the next row. Of a volume, training uses only the middle slice."""
+        signal = VOLUMES.key_frame(signal) if isinstance(signal, Volume) else signal
+        self._before_window |= is_windowed(signal) and scales_signal(self._transform)
         if not self._places:
             self._pipeline(signal).open(signal).check_storage()
         self._places.append(self._file.tell())
@@ -90,4 +97,6 @@ class Changes:
 
     def _pipeline(self, signal: Signal) -> Pipeline:
         steps = medium_of(signal).guesses(signal, self._steps, any_layout=False)[0]
+        # Training reads one frame of a clip, however many the verbs read.
+        steps = replace(steps, frames=1) if steps.frames else steps
         return Pipeline(steps, self._transform, rounding=self._rounding, storage=self._storage)

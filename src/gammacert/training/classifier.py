@@ -19,7 +19,7 @@ class Classifier:
     def __init__(
         self, model: Model, device: torch.device, memory_format: torch.memory_format
     ) -> None:
-        steps = replace(model.preprocess, frames=None)
+        steps = replace(model.preprocess, frames=None, volume=False)
         self.module = model.module.to(device, memory_format=memory_format)  # type: ignore[call-overload]
         self.pipeline, self.device = Pipeline.plain(steps, model.prepare), device
         self._normalised = Normaliser(steps, device, memory_format)

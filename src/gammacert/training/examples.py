@@ -67,7 +67,7 @@ def collect(
     labelling: Labelling,
     file: IO[bytes],
     on_input: Callable[[], None],
-    keep: Callable[[Signal], None] | None = None,
+    keep: Callable[[Signal], None],
 ) -> Examples:
     """`keep` is handed each input that becomes an example, as it was decoded."""
     labels: list[int | None] = []
@@ -77,8 +77,7 @@ def collect(
         try:
             label, signal = labelling.index(one.label), one.load()
             example = _example(signal, model, example.shape if labels else None)
-            if keep is not None:
-                keep(signal)
+            keep(signal)
         except UnreadableError as error:
             skipped.append(f"{one.id}: {error}")
             continue

@@ -37,6 +37,17 @@ class Epoch:
         )
 
 
+def seed_generators(seed: int, device: torch.device) -> None:
+    """Seed the host's generator and this device's. `torch.manual_seed` would seed every GPU's."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        # A negative index keeps the current GPU.
+        with torch.cuda.device(-1 if device.index is None else device.index):
+            torch.cuda.manual_seed(seed)
+    elif device.type == "mps":
+        torch.mps.manual_seed(seed)
+
+
 class Trainer:
     def __init__(
         self,
@@ -64,7 +75,8 @@ class Trainer:
         )
 
     def run_epoch(self, number: int, on_step: Callable[[], None]) -> Epoch:
-        torch.manual_seed(random_stream(self._recipe.seed, f"epoch {number}").integers(2**62))
+        seed = random_stream(self._recipe.seed, f"epoch {number}").integers(2**62)
+        seed_generators(int(seed), self._device)
         # In eval mode a pupil starts as its teacher, and batch norm keeps its statistics.
         devices.set_mode(self._module, training=self._teacher is None)
         for part in self._module.modules():
