@@ -101,3 +101,37 @@ def test_a_very_long_sound_without_a_length_is_an_error_record():
     results = gammacert.predict(loud, sounds, threshold=0.01, seed=0)
     assert "`length`" in results[0].reason and results[1].prediction == 1
     assert "`length`" in gammacert.predict(loud, sounds[:1], threshold=0.01)[0].reason
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "cuDNN error: CUDNN_STATUS_NOT_SUPPORTED",
+        "CUDA error: CUBLAS_STATUS_EXECUTION_FAILED when calling cublasSgemm",
+        "GET was unable to find an engine to execute this computation",
+    ],
+)
+def test_an_error_that_only_large_batches_cause_shrinks_them_for_good(error):
+    refusals = []
+
+    def model(batch):
+        if len(batch) > 9:
+            refusals.append(len(batch))
+            raise RuntimeError(error)
+        return brightness(batch)
+
+    images, options = flat(5, 110, 150, 250), {"method": "count", "passes": 500, "seed": 0}
+    found = gammacert.certify(model, images, batch_size=256, **options)
+    assert found.records == gammacert.certify(brightness, images, **options).records
+    assert 0 < len(refusals) < 12
+
+
+def test_an_input_that_is_at_fault_does_not_shrink_the_batches():
+    model, _ = failing(ValueError("too dark"), 0)
+    sizes, images = [], flat(250, 0, 251, 252)
+    options = {"method": "count", "passes": 500, "batch_size": 64, "seed": 0}
+    found = gammacert.certify(
+        lambda batch: sizes.append(len(batch)) or model(batch), images, **options
+    )
+    assert [one.status == "error" for one in found] == [False, True, False, False]
+    assert 64 in sizes[-4:]

@@ -11,7 +11,7 @@ from typing import Any
 from gammacert.api.calling import method_taking
 from gammacert.criteria.criterion import Prediction
 from gammacert.data.inputs import first_readable
-from gammacert.engine.devices import choose_device, evaluating
+from gammacert.engine.devices import choose_device, evaluating, with_own_copy
 from gammacert.engine.jobs import Finished
 from gammacert.errors import InputError, UsageError
 from gammacert.keywords import public
@@ -28,7 +28,8 @@ from gammacert.runs.spec import RunSpec
 class Smoothed:
     """Call it on inputs to get the smoothed model's classes, with None where it abstains.
 
-    The model is loaded and checked once. Calls from several threads take turns.
+    The model is loaded and checked once. Calls from several threads take turns. If `device` is
+    not where your module is, a copy of the module as it is now is kept there.
 
     >>> import numpy as np
     >>> smoothed = Smoothed(lambda batch: batch.mean((1, 2, 3)), threshold=0.5, seed=0)
@@ -48,8 +49,9 @@ class Smoothed:
         spec = RunSpec.of("predict", options, data=None)
         self._certified = None if spec.from_run is None else Certified.read(spec.from_run)
         self._spec = self._certified.completed(spec) if self._certified else spec
-        self._model = model_of(self._spec)
-        self._device = choose_device(self._model, self._spec.device)
+        model = model_of(self._spec)
+        self._device = choose_device(model, self._spec.device)
+        self._model = with_own_copy(model, self._device)
         self._setups: dict[object, Setup] = {}
         self._turn = threading.Lock()
         self.classes = self._model.classes

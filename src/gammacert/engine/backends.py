@@ -117,8 +117,16 @@ class Compiled(Upgrade):
         return current.rows is not None and seconds > 20 + self.parameters / 5e6
 
     def build(self, current: Network, batch: torch.Tensor) -> Iterator[Network]:
-        options: Any = {"freezing": True, "layout_optimization": False}
-        forward = torch.compile(current.rewritten or self.forward, dynamic=False, options=options)
+        from torch._inductor import config  # This import takes a second.
+
+        compiled = torch.compile(current.rewritten or self.forward, dynamic=False)
+
+        def forward(batch: torch.Tensor) -> Any:
+            # Compiling happens in a call. Freezing must be on from the tracing, which ignores the
+            # `options` of torch.compile, or else the weights do not become constants.
+            with config.patch(freezing=True, layout_optimization=False):
+                return compiled(batch)
+
         yield current.with_(name=f"{current.name}, compiled", rewritten=forward)
 
 

@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import suppress
 from functools import lru_cache
 from itertools import groupby
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 import torch
 
 from gammacert.engine import devices
-from gammacert.engine.failures import is_out_of_memory
+from gammacert.engine.failures import is_device_failure, release
 from gammacert.engine.renderer import LARGE_INPUT, Piece, Renderer
 from gammacert.engine.resampling import Geometry, cached_resampler, geometry_of
 from gammacert.errors import InputError
@@ -28,16 +29,18 @@ _NOISE_VALUES = 2**18
 def choose_renderer(pipeline: Pipeline, device: torch.device, first: Source | None) -> Renderer:
     """The device's, if it equals the host's on the run's first input and is faster there."""
     host = Renderer(pipeline, device)
-    if first is None or not devices.is_accelerator(device):
+    # A model's own `prepare` runs on the host, so copies from the device would have to come back.
+    if first is None or pipeline.prepare is not None or not devices.is_accelerator(device):
         return host
-    own = DeviceRenderer(pipeline, device)
     factors = np.geomspace(0.4, 2.5, 16 * pipeline.transform.dimensions)
     query = Query(factors if len(factors) == 16 else factors.reshape(16, -1))
     pieces = [Piece(first, query, 0, 16)]
-    if not own.takes(pieces[0]) or not torch.equal(own.render(pieces), host.render(pieces)):
-        return host
-    resizes = first.steps.resize is not None
-    return host if resizes and seconds_for(host, pieces) < seconds_for(own, pieces) else own
+    with suppress(Exception):  # Such as running out of memory. The host needs far less of it.
+        own = DeviceRenderer(pipeline, device)
+        if own.takes(pieces[0]) and torch.equal(own.render(pieces), host.render(pieces)):
+            resizes = first.steps.resize is not None
+            return host if resizes and seconds_for(host, pieces) < seconds_for(own, pieces) else own
+    return host
 
 
 def seconds_for(renderer: Renderer, pieces: list[Piece]) -> float:
@@ -60,7 +63,7 @@ class DeviceRenderer(Renderer):
         self._generator = torch.Generator(device)
         self._geometry = lru_cache(4096)(self._find_geometry)
         self._large: WeakKeyDictionary[Source, torch.Tensor] = WeakKeyDictionary()
-        self._noise_seeds: WeakKeyDictionary[Source, int] = WeakKeyDictionary()
+        self._noise_seeds: WeakKeyDictionary[Source, tuple[Query, int]] = WeakKeyDictionary()
 
     def _find_geometry(self, size: tuple[int, int]) -> Geometry | None:
         resize = self._steps.resize
@@ -81,19 +84,26 @@ class DeviceRenderer(Renderer):
 
     def look_ahead(self, source: Source) -> None:
         super().look_ahead(source)
-        if isinstance(source, TableSource) and source.index.size >= LARGE_INPUT:
+        if self.name and isinstance(source, TableSource) and source.index.size >= LARGE_INPUT:
             self._large[source] = devices.pinned(_signed(source.index), self.device)
 
     def copies(self, pieces: list[Piece]) -> list[torch.Tensor]:
         try:
-            parts = []
-            for on_device, run in groupby(pieces, self.takes):
-                parts += (self._on_device if on_device else super().copies)(list(run))
+            return self._on_device_or_host(pieces)
         except Exception as error:
-            if not self.name or isinstance(error, InputError) or is_out_of_memory(error):
+            # The scheduler tries a smaller batch, for as long as there is one.
+            may_shrink = is_device_failure(error) and sum(piece.passes for piece in pieces) > 1
+            if not self.name or isinstance(error, InputError) or may_shrink:
                 raise
-            self.name = None
-            return super().copies(pieces)
+            release(error)
+        self.name = None
+        self._large.clear()
+        return super().copies(pieces)
+
+    def _on_device_or_host(self, pieces: list[Piece]) -> list[torch.Tensor]:
+        parts = []
+        for on_device, run in groupby(pieces, self.takes):
+            parts += (self._on_device if on_device else super().copies)(list(run))
         return parts
 
     def _on_device(self, pieces: list[Any]) -> list[torch.Tensor]:
@@ -188,10 +198,13 @@ class DeviceRenderer(Renderer):
             if query.noise is None:
                 parts.append(torch.zeros(stop - start, *shape, device=self.device))
                 continue
-            if start == 0:
-                self._noise_seeds[source] = int(query.noise.rng.integers(2**62))
+            # After a failed batch, a query's pieces come again, and not always its first one first.
+            seeded, seed = self._noise_seeds.get(source, (None, 0))
+            if seeded is not query:
+                seed = int(query.noise.rng.integers(2**62))
+                self._noise_seeds[source] = query, seed
             for first in range(start - start % block, stop, block):
-                self._generator.manual_seed(self._noise_seeds[source] + first)
+                self._generator.manual_seed(seed + first)
                 drawn = torch.empty(
                     min(block, len(query.factors) - first), *shape, device=self.device
                 )

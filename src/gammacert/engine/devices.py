@@ -1,7 +1,9 @@
 """Where a model runs, and in what state."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -9,9 +11,14 @@ import psutil
 import torch
 from numpy.typing import NDArray
 
-from gammacert.errors import UsageError
+from gammacert.engine.failures import is_out_of_memory, release
+from gammacert.engine.modes import enter_eval_mode
+from gammacert.engine.modes import set_mode as set_mode
+from gammacert.errors import StoppedError, UsageError, describe
 from gammacert.models.model import Model
+from gammacert.models.onnx_network import OnnxNetwork
 
+CPU = torch.device("cpu")
 # A CPU is fastest while a batch's activations stay in its cache; a GPU needs far more work.
 _BATCH_VALUES = {False: 64 * 3 * 32 * 32, True: 2048 * 3 * 32 * 32}
 _LEAST_ROWS = {False: 8, True: 256}
@@ -39,15 +46,20 @@ def memory_for_inputs(device: torch.device) -> tuple[int, int]:
     return min(free // 4, 16 * 1024**3), 512 * 1024
 
 
-def pinned(array: NDArray[Any], device: torch.device) -> torch.Tensor:
-    """In memory from which the device can copy while the host goes on."""
-    tensor = torch.from_numpy(array if array.flags.writeable else array.copy())
+def as_tensor(array: NDArray[Any]) -> torch.Tensor:
+    """Return the array as a tensor on the CPU, which shares its memory if that can be written."""
+    return torch.from_numpy(array if array.flags.writeable else array.copy())
+
+
+def pinned(values: NDArray[Any] | torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Return the values in memory from which the device can copy while the host goes on."""
+    tensor = values if isinstance(values, torch.Tensor) else as_tensor(values)
     return tensor.pin_memory() if device.type == "cuda" else tensor
 
 
-def upload(array: NDArray[Any], device: torch.device) -> torch.Tensor:
-    """Without waiting for the work that the device already has."""
-    return pinned(array, device).to(device, non_blocking=True)
+def upload(values: NDArray[Any] | torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Send values from the host, without waiting for the work that the device already has."""
+    return pinned(values, device).to(device, non_blocking=True)
 
 
 def module_of(model: Model) -> torch.nn.Module | None:
@@ -58,14 +70,13 @@ def module_of(model: Model) -> torch.nn.Module | None:
 
 def _home(module: torch.nn.Module | None) -> torch.device:
     tensors = () if module is None else chain(module.parameters(), module.buffers())
-    return next((tensor.device for tensor in tensors), torch.device("cpu"))
+    return next((tensor.device for tensor in tensors), CPU)
 
 
 def choose_device(model: Model, name: str | None) -> torch.device:
     """By default a GPU for a model that gammacert built, and otherwise wherever the model is."""
     if name is None:
-        use_gpu = model.movable and torch.cuda.is_available()
-        return torch.device("cuda") if use_gpu else _home(module_of(model))
+        return _default_device(model)
     try:
         device = torch.device(name)
     except RuntimeError:
@@ -79,30 +90,71 @@ def choose_device(model: Model, name: str | None) -> torch.device:
     return device
 
 
+def _default_device(model: Model) -> torch.device:
+    if model.movable and torch.cuda.is_available():
+        gpu = torch.device("cuda")
+        if not isinstance(model.forward, OnnxNetwork) or model.forward.starts_on(_numbered(gpu)):
+            return gpu
+    if (home := _home(module_of(model))).type == "mps":
+        raise UsageError(
+            "The model is on an Apple GPU, which lacks the float64 that gammacert computes in. "
+            "Give --device cpu to run it on the CPU. It is put back afterwards."
+        )
+    return home
+
+
 @contextmanager
 def evaluating(model: Model, device: torch.device) -> Iterator[None]:
-    """The model in eval mode on `device`, at its own precision; afterwards as it was found."""
+    """Hold the model in eval mode on `device`, at its own precision, and then put it back."""
     with ExitStack() as restore:
         _set_tf32(restore, model.precision == "tf32")
         if (module := module_of(model)) is not None:
-            if any(part.training for part in module.modules()):
-                # Callbacks run in reverse, so each parent's mode is set before its children's.
-                for part in reversed(list(module.modules())):
-                    restore.callback(set_mode, part, part.training)
-                set_mode(module, False)
-            if (home := _home(module)) != device:
-                if not model.movable:
-                    restore.callback(module.to, home)
-                module.to(device)
+            enter_eval_mode(module, restore)
+            if model.movable:
+                _move(module, device)
+            else:
+                restore.enter_context(moved(model, device))
         yield
 
 
-def set_mode(module: torch.nn.Module, training: bool) -> None:
+@contextmanager
+def moved(model: Model, device: torch.device) -> Iterator[None]:
+    """Hold the model's module, if it has one, on `device`, and then put it back."""
+    with ExitStack() as restore:
+        if (module := module_of(model)) is not None:
+            restore.callback(_move, module, _home(module))
+            _move(module, device)
+        yield
+
+
+def with_own_copy(model: Model, device: torch.device) -> Model:
+    """Return a model that may stay on `device` between calls, while the user's stays at home."""
+    module = module_of(model)
+    if module is not None and not model.movable and _home(module) != _numbered(device):
+        with suppress(Exception):  # A module that cannot be copied is moved for each call.
+            return replace(model, forward=copy.deepcopy(model.forward), movable=True)
+    return model
+
+
+def _numbered(device: torch.device) -> torch.device:
+    """Return the device as a tensor on it names it, since `cuda` means the current GPU."""
+    return torch.empty(0, device=device).device
+
+
+def _move(module: torch.nn.Module, device: torch.device) -> None:
+    if (home := _home(module)) == device:
+        return
     try:
-        module.train(training)
-    except NotImplementedError:  # torch.export fixed its graph's mode, which the model check tests.
-        for part in module.modules():
-            part.training = training
+        module.to(device)
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        release(error)
+        module.to(home)
+        raise StoppedError(
+            f"The model's weights do not fit in the free memory of {device} ({describe(error)}). "
+            "Free some, or choose another device, such as with --device cpu."
+        ) from error
 
 
 def _set_tf32(restore: ExitStack, allowed: bool) -> None:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_any_only, tree_map_only
 
 from gammacert.criteria.criterion import Criterion, Rows
 from gammacert.engine import devices
@@ -41,6 +42,11 @@ class Network:
     def is_reference(self) -> bool:
         """Whether its answer for an input is that of the model itself, whatever the batch."""
         return self.rows == 1 or self.model.precision is not None
+
+    @property
+    def pads(self) -> bool:
+        """Whether a short batch costs as much as a full one."""
+        return self.rows not in (None, 1)
 
     @cached_property
     def reference(self) -> "Network":
@@ -96,6 +102,9 @@ class Network:
         except SystemExit as error:
             message = f"The model tried to end the program ({describe(error)})."
             raise StoppedError(message) from error
+        # A function may use an Apple GPU inside, which lacks the float64 that criteria work in.
+        if tree_any_only(torch.Tensor, lambda one: one.is_mps, outputs):
+            outputs = tree_map_only(torch.Tensor, lambda one: one.cpu(), outputs)
         return self.criterion.rows(outputs, len(batch))[:count]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from gammacert.engine.devices import upload
+from gammacert.engine.devices import as_tensor, upload
 from gammacert.errors import InputError
 from gammacert.pipeline.pipeline import Pipeline
 from gammacert.pipeline.queries import Query
@@ -65,7 +65,7 @@ class Renderer:
         """Of one copy, as the network takes it."""
         if self.pipeline.prepare is None or self.pipeline.preprocess.by_slice:
             return self.copy_shape(source)
-        return tuple(self.render([Piece(source, Query.of_original(), 0, 1)]).shape[1:])
+        return tuple(self._finished([Piece(source, Query.of_original(), 0, 1)]).shape[1:])
 
     def copy_shape(self, source: Source) -> tuple[int, ...]:
         """Before the model's own `prepare`."""
@@ -77,18 +77,26 @@ class Renderer:
 
     def render(self, pieces: list[Piece]) -> torch.Tensor:
         """A float32 batch on the device, not yet normalised, of pieces that share a shape."""
-        parts = list(map(self.pipeline.finished, self.copies(pieces)))
+        if self.pipeline.prepare is not None:
+            return upload(self._finished(pieces), self.device)
+        parts = self.copies(pieces)
+        return parts[0] if len(parts) == 1 else torch.cat(parts)
+
+    def copies(self, pieces: list[Piece]) -> list[torch.Tensor]:
+        """Return the copies in order and on the device, for a model without a `prepare`."""
+        parts = self._on_host(pieces)
+        return [upload(parts[0] if len(parts) == 1 else np.concatenate(parts), self.device)]
+
+    def _finished(self, pieces: list[Piece]) -> torch.Tensor:
+        """Return the copies after the model's own `prepare`, which runs on the host."""
+        parts = [self.pipeline.finished(as_tensor(part)) for part in self._on_host(pieces)]
         if len({one.shape[1:] for one in parts}) > 1:
             raise InputError("The model's `prepare` must give one shape for each input.")
         return parts[0] if len(parts) == 1 else torch.cat(parts)
 
-    def copies(self, pieces: list[Piece]) -> list[torch.Tensor]:
-        """In order, and before the model's own `prepare`."""
+    def _on_host(self, pieces: list[Piece]) -> list[NDArray[Any]]:
         # All copies that threads make are handed out before any is awaited.
-        parts = [part for started in list(map(self._started, pieces)) for part in started]
-        if self.pipeline.prepare is None and len(parts) > 1:
-            parts = [np.concatenate(parts)]
-        return [upload(part, self.device) for part in parts]
+        return [part for started in list(map(self._started, pieces)) for part in started]
 
     def _started(self, piece: Piece) -> Iterable[NDArray[Any]]:
         source, query, start, stop = piece

@@ -1,6 +1,7 @@
 """Switch to a faster back end once a job is long enough to repay its start-up."""
 
 import math
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -27,6 +28,8 @@ class Tuner:
         self.plain = self.best = plain
         self.progress = 0.0
         """How many inputs are done, where an open one counts as a half."""
+        self.most_rows = self.most_slices = sys.maxsize
+        """The most passes, and the most slices of a volume, that have not proved too many."""
         self._inputs, self._shape = inputs, ()
         self._seconds = self._busy_seconds = 0.0
         self._upgrades = backends.upgrades(plain) if enabled else []
@@ -67,11 +70,11 @@ class Tuner:
 
     def _try(self, upgrades: list[backends.Upgrade], batch: torch.Tensor, tries: int) -> None:
         current = self.network_for(batch.shape[1:])
-        # Other rows, and another number of them, than an export sees.
-        sample = torch.cat([batch[-2:].flip(0), 0.3 * batch[:1] + 0.1])
         candidates = []
         for upgrade in upgrades:
             with suppress(Exception):  # Not installed, not traceable, or out of memory.
+                # Other rows, and another number of them, than an export sees.
+                sample = torch.cat([batch[-2:].flip(0), 0.3 * batch[:1] + 0.1])
                 for network in upgrade.build(current, batch):
                     with Launcher() as launcher:
                         found = launcher.outputs(network, sample)
@@ -104,8 +107,8 @@ def fastest(
 def seconds_each(network: Network, batch: torch.Tensor) -> float:
     """For a pass. The better of two tries, since idle threads still spin during the first."""
     rows, times = network.rows or len(batch), []
-    full = batch.repeat(math.ceil(rows / len(batch)), *[1] * (batch.ndim - 1))[:rows]
     with suppress(Exception), Launcher() as launcher:  # Such as running out of memory.
+        full = batch.repeat(math.ceil(rows / len(batch)), *[1] * (batch.ndim - 1))[:rows]
         for _ in range(2):
             began = time.perf_counter()
             for pending in [launcher.launch(network, full) for _ in range(backends.THREADS)]:

@@ -40,7 +40,12 @@ def load_hugging_face(name: str, settings: dict[str, Any]) -> Model:
         if not (_architecture_task(architecture) and hasattr(transformers, architecture)):
             architecture = f"AutoModelFor{'Audio' if _hears(config) else 'Image'}Classification"
         network, report = getattr(transformers, architecture).from_pretrained(
-            name, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+            name,
+            dtype=torch.float32,
+            trust_remote_code=False,
+            # On a GPU, transformers would otherwise fetch code from the Hub and run it.
+            use_kernels=False,
+            output_loading_info=True,
         )
     except Exception as error:  # The hub's client has errors of its own.
         raise UsageError(

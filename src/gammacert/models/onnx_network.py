@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from queue import SimpleQueue
@@ -96,6 +96,12 @@ class OnnxNetwork:
     def returns(self, output: str | int) -> bool:
         return not self._parts and self.outputs[position_of(output, self.outputs)] == self.output
 
+    def starts_on(self, device: torch.device) -> bool:
+        """Whether ONNX Runtime can use this GPU. It lists CUDA even where it cannot load it."""
+        with suppress(UsageError), self._session(device):
+            return True
+        return False
+
     def in_threads(self, threads: int, rows: int | None) -> "OnnxNetwork":
         """The same graph and output, with sessions of its own."""
         other = OnnxNetwork(self.source, threads, rows, self._asked)
@@ -135,10 +141,15 @@ class OnnxNetwork:
         try:
             session = runtime.InferenceSession(self.source, options, providers=providers)
         except Exception as error:  # Its errors derive from nothing more specific.
-            raise UsageError(f"{self._name} cannot be loaded ({describe(error)}).") from error
+            remedy = " Give --device cpu." if device.type == "cuda" else ""
+            message = f"{self._name} cannot be loaded ({describe(error)}).{remedy}"
+            raise UsageError(message) from error
         # It falls back to the CPU without a word.
         if device.type == "cuda" and CUDA not in session.get_providers():
-            raise UsageError("Install onnxruntime-gpu to use the GPU, or use --device cpu.")
+            raise UsageError(
+                "ONNX Runtime cannot start CUDA. Install onnxruntime-gpu with the CUDA and cuDNN "
+                "libraries that it was built for, or give --device cpu."
+            )
         return session
 
     def __call__(self, batch: torch.Tensor) -> Any:

@@ -1,6 +1,4 @@
-"""What a GPU would run, forced on the CPU. NumPy and Pillow on the host are the reference."""
-
-from itertools import pairwise
+"""Copies made on the device. NumPy and Pillow on the host are the reference."""
 
 import numpy as np
 import PIL.Image
@@ -13,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import gammacert
 from gammacert.data.signals import Image
-from gammacert.engine import backends, device_renderer, devices, launching, tuning
+from gammacert.engine import device_renderer
 from gammacert.engine.device_renderer import DeviceRenderer
 from gammacert.engine.renderer import Piece, Renderer
 from gammacert.pipeline.pipeline import Pipeline
@@ -22,19 +20,21 @@ from gammacert.pipeline.queries import Noise, Query
 from gammacert.pipeline.transforms.gamma import Gamma
 from gammacert.pipeline.transforms.rescale import RESAMPLERS
 
-from samples import brightness, checkpoint, noise, save_transformer
+from samples import brightness, noise
+from simulated_gpu import SimulatedGpu
 
 CPU, ON_DEVICE = torch.device("cpu"), "copies made on the device"
 RESIZE = {"size": 9, "crop": 8, "resampler": "bicubic"}
 
 
-@pytest.fixture
-def force(monkeypatch):
-    def as_on_a_gpu():
-        monkeypatch.setattr(devices, "is_accelerator", lambda device: True)
-        monkeypatch.setattr(device_renderer, "seconds_for", lambda one, pieces: one.name is None)
+@pytest.fixture(autouse=True)
+def _device_is_faster(monkeypatch):
+    monkeypatch.setattr(device_renderer, "seconds_for", lambda one, pieces: one.name is None)
 
-    return as_on_a_gpu
+
+def on_gpu(verb, *given, **options):
+    with SimulatedGpu():
+        return verb(*given, device="cuda", **options)
 
 
 @given(
@@ -86,13 +86,12 @@ REFUSED = {("floats", "prove"), ("clips", "mean")}
 
 
 @pytest.mark.parametrize(("kind", "job"), sorted({(k, j) for k in INPUTS for j in JOBS} - REFUSED))
-def test_it_gives_the_records_of_the_host(kind, job, force):
+def test_it_gives_the_records_of_the_host(kind, job):
     (data, options), (verb, settings) = INPUTS[kind], JOBS[job]
     usual = verb(mixed, data, seed=0, **options, **settings)
-    force()
-    forced = verb(mixed, data, seed=0, **options, **settings)
-    assert ON_DEVICE in str(forced) and not usual.errors
-    for old, new in zip(usual, forced, strict=True):
+    found = on_gpu(verb, mixed, data, seed=0, **options, **settings)
+    assert ON_DEVICE in str(found) and not usual.errors
+    for old, new in zip(usual, found, strict=True):
         assert vars_of(new) == vars_of(old) | {
             "least_margin": pytest.approx(old.least_margin, abs=1e-5)
         }
@@ -102,28 +101,19 @@ def vars_of(record):
     return {name: getattr(record, name) for name in record.__slots__}
 
 
-def test_a_hugging_face_processor_is_reproduced(tmp_path, force):
-    model, photos = f"hf:{save_transformer(tmp_path)}", [noise(40, 50, 3), noise(60, 30, 3)]
-    usual = gammacert.predict(model, photos, seed=0, device="cpu")
-    force()
-    forced = gammacert.predict(model, photos, seed=0, device="cpu")
-    assert forced.records == usual.records and ON_DEVICE in str(forced)
-
-
-def test_a_resize_that_comes_out_otherwise_stays_on_the_host(force, monkeypatch):
-    force()
+def test_a_resize_that_comes_out_otherwise_stays_on_the_host(monkeypatch):
     real = device_renderer.geometry_of
 
     def with_another_filter(apply, size):
         return device_renderer.Geometry(real(apply, size).size, real(apply, size).box, "box")
 
     images = noise(2, 20, 30, 3)
-    assert ON_DEVICE in str(gammacert.predict(brightness, images, preprocess=RESIZE))
+    assert ON_DEVICE in str(on_gpu(gammacert.predict, brightness, images, preprocess=RESIZE))
     monkeypatch.setattr(device_renderer, "geometry_of", with_another_filter)
-    assert ON_DEVICE not in str(gammacert.predict(brightness, images, preprocess=RESIZE))
+    assert ON_DEVICE not in str(on_gpu(gammacert.predict, brightness, images, preprocess=RESIZE))
 
 
-def test_a_failure_on_the_device_falls_back_to_the_host(force, monkeypatch):
+def test_a_failure_on_the_device_falls_back_to_the_host(monkeypatch):
     images, tables, calls = noise(9, 6, 6, 3), DeviceRenderer._tables, []
     usual = gammacert.certify(mixed, images, range=(0.5, 2), seed=0)
 
@@ -131,10 +121,9 @@ def test_a_failure_on_the_device_falls_back_to_the_host(force, monkeypatch):
         calls.append(pieces)
         return tables(renderer, pieces) if len(calls) < 3 else 1 / 0
 
-    force()
     monkeypatch.setattr(DeviceRenderer, "_tables", failing)
-    forced = gammacert.certify(mixed, images, range=(0.5, 2), seed=0)
-    assert len(calls) == 3 and forced.records == usual.records and ON_DEVICE not in str(forced)
+    found = on_gpu(gammacert.certify, mixed, images, range=(0.5, 2), seed=0)
+    assert len(calls) == 3 and found.records == usual.records and ON_DEVICE not in str(found)
 
 
 def test_noise_is_gaussian_fresh_for_each_pass_and_the_same_in_any_batches():
@@ -156,6 +145,17 @@ def test_noise_is_gaussian_fresh_for_each_pass_and_the_same_in_any_batches():
     assert np.abs(between - np.eye(150)).max() < 0.09
 
 
+def test_a_query_never_gets_the_noise_of_the_one_before_when_its_first_batch_has_failed():
+    pipeline = Pipeline(Preprocess(channels=3), Gamma())
+    source = pipeline.open(Image(np.full((4, 4, 3), 51, np.uint8), 255))
+    renderer, drawn = DeviceRenderer(pipeline, CPU), Noise(0.25, np.random.default_rng(0))
+    earlier, later = Query(np.ones(8), noise=drawn), Query(np.ones(8), noise=drawn)
+    before = renderer.render([Piece(source, earlier, 0, 8)])
+    second_half = renderer.render([Piece(source, later, 4, 8)])
+    assert not (second_half == before[4:]).any()
+    assert torch.equal(renderer.render([Piece(source, later, 0, 8)])[4:], second_half)
+
+
 class Counting(TorchDispatchMode):
     operations = 0
 
@@ -175,61 +175,3 @@ def test_tensor_operations_do_not_grow_with_the_small_inputs_in_a_batch(kind, se
             renderer.render([Piece(one, Query(np.array([0.5, 2])), 0, 2) for one in sources])
         counts.append(counting.operations)
     assert counts[1] == counts[2] > 0
-
-
-def test_the_host_waits_once_for_a_batch_and_never_for_the_one_just_launched(force, monkeypatch):
-    force()
-    events, fetching = [], launching.fetching
-
-    def watched(rows):
-        events.append(("launched", number := len(events)))
-        return lambda: events.append(("awaited", number)) or fetching(rows)()
-
-    monkeypatch.setattr(launching, "fetching", watched)
-    results = gammacert.predict(brightness, np.full((300, 4, 4, 3), 250, np.uint8), batch_size=64)
-    launched = [number for what, number in events if what == "launched"]
-    assert sorted(number for what, number in events if what == "awaited") == launched
-    assert len(launched) < results.summary()["passes"] / 64 + 4
-    at_once = [now for last, now in pairwise(events) if now == ("awaited", last[1])]
-    assert len(at_once) <= 2  # Only the last rounds have nothing else to wait behind.
-
-
-@pytest.fixture
-def long_job(force, monkeypatch):
-    force()
-    monkeypatch.setattr(tuning, "_LEAST_SECONDS", 0)
-    monkeypatch.setattr(tuning, "_PAYBACK", 1e-12)
-    monkeypatch.setattr(tuning, "seconds_each", lambda network, batch: 1 / len(network.name or "-"))
-
-
-def test_a_long_job_gets_one_padded_shape_in_the_faster_layout(long_job):
-    torch.manual_seed(0)
-    network, seen = torch.nn.Sequential(torch.nn.Conv2d(3, 3, 4), torch.nn.Flatten()), []
-    network.register_forward_pre_hook(lambda module, batch: seen.append(batch[0]))
-    results = gammacert.certify(network, noise(30, 4, 4, 3), range=(0.5, 2), batch_size=50, seed=0)
-    assert "batches of 50, channels last" in str(results)
-    assert {len(batch) for batch in seen[-12:]} == {50}
-    assert seen[-1].is_contiguous(memory_format=torch.channels_last)
-    alone = gammacert.certify(network, noise(30, 4, 4, 3), range=(0.5, 2), batch_size=1, seed=0)
-    assert results.records == alone.records
-
-
-@pytest.mark.parametrize(
-    ("compiled", "used"),
-    [
-        (lambda forward, **options: forward, True),
-        (lambda forward, **options: lambda batch: forward(batch) + 0.01, False),
-        (lambda forward, **options: lambda batch: 1 / 0, False),
-    ],
-)
-def test_a_compiled_model_is_used_only_if_it_agrees(
-    compiled, used, long_job, monkeypatch, tmp_path
-):
-    asked = []
-    monkeypatch.setattr(
-        backends.torch, "compile", lambda *a, **k: asked.append(1) or compiled(*a, **k)
-    )
-    checkpoint(tmp_path / "a.safetensors")
-    options = {"range": (0.9, 1.1), "batch_size": 8, "seed": 0, "device": "cpu"}
-    results = gammacert.certify(tmp_path / "a.safetensors", noise(3, 32, 32, 3), **options)
-    assert asked and not results.errors and ("compiled" in results.manifest.backend) == used
