@@ -1,17 +1,20 @@
 """Real Ray, over loopback."""
 
 import ipaddress
+import os
 import socket
 
 import psutil
 import pytest
 import ray.cluster_utils
+import torch
 
 import gammacert
 from gammacert.runs.cluster import Cluster
-from gammacert.runs.ray_session import kept_local
+from gammacert.runs.ray_session import kept_local, ray_session
 
 from samples import BRIGHTNESS_CODE, noise, project, run, save
+from simulated_gpu import SimulatedGpu
 
 DYING_CODE = f"""{BRIGHTNESS_CODE}
 import os
@@ -82,6 +85,31 @@ def test_a_killed_worker_on_two_nodes_loses_and_doubles_nothing(two_nodes, tmp_p
         gammacert.load_run(shared.folder).records
         == gammacert.certify(*inputs, passes=60, seed=0).records
     )
+
+
+def test_workers_without_the_writers_gpu_get_the_model_from_the_cpu(two_nodes):
+    torch.manual_seed(0)
+    network = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(48, 3))
+    images, options = noise(4, 4, 4, 3), {"passes": 60, "seed": 0}
+    expected = gammacert.certify(network, images, **options)
+    with SimulatedGpu(count=2):
+        found = gammacert.certify(network.cuda(), images, ray=two_nodes, **options)
+        assert network[1].weight.is_cuda
+        with pytest.raises(gammacert.UsageError, match="cannot be held to cuda:1"):
+            gammacert.certify(network, images, ray=two_nodes, device="cuda:1", **options)
+    assert found.records == expected.records and "Ray workers" in str(found)
+
+
+@pytest.mark.parametrize(("visible", "wanted"), [(None, "1"), ("4,7", "7")])
+def test_local_workers_see_only_the_gpu_that_was_asked_for(visible, wanted, monkeypatch):
+    seen = []
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if visible:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    monkeypatch.setattr(ray, "init", lambda *a, **k: seen.append(os.getenv("CUDA_VISIBLE_DEVICES")))
+    with ray_session(None, 2, gpu=1):
+        assert seen == [wanted]
+    assert os.getenv("CUDA_VISIBLE_DEVICES") == visible
 
 
 def test_a_dead_address_is_explained(tmp_path):

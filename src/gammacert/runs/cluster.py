@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gammacert.data.inputs import Input
+from gammacert.engine import devices
 from gammacert.engine.jobs import Finished
 from gammacert.errors import UsageError, describe
 from gammacert.python_code import USER_MODULES
@@ -58,7 +59,8 @@ class Cluster:
         spec, on_gpu = setup.spec, setup.evaluator.network.device.type == "cuda"
         # A reduced precision is another model on another kind of device.
         free = spec.device is None and setup.model.movable and not spec.precision
-        with ray_session(spec.ray, spec.workers) as ray:
+        gpu = setup.evaluator.network.device.index if spec.device and on_gpu else None
+        with ray_session(spec.ray, spec.workers, gpu) as ray:
             yield cls(ray, spec.workers, free or on_gpu)
 
     def __str__(self) -> str:
@@ -74,8 +76,10 @@ class Cluster:
         """As `Evaluator.run`, for about `count` inputs."""
         spec, evaluator, network = setup.spec, setup.evaluator, setup.evaluator.network
         assert evaluator.first is not None and spec.seed is not None
+        # It is sent from the CPU, so a worker that has a GPU must be free to move it there.
+        movable = network.model.movable or network.device.type == "cuda"
         config = WorkerConfig(
-            network.model,
+            replace(network.model, movable=movable),
             network.criterion,
             evaluator.pipeline,
             setup.method,
@@ -90,7 +94,8 @@ class Cluster:
             self._cores,
             count and count // self._size,
         )
-        stored = self._ray.put(_pickled(self._ray, config))
+        with devices.moved(network.model, devices.CPU):
+            stored = self._ray.put(_pickled(self._ray, config))
         kind = self._ray.remote(num_cpus=self._cores, num_gpus=self._gpus)(Worker)
         pool = _WorkerPool(self._ray, lambda: kind.remote(stored), self._size, on_passes)
         try:

@@ -31,9 +31,17 @@ def kept_local() -> Iterator[Any]:
 
 
 @contextmanager
-def ray_session(address: str | None, workers: int | None) -> Iterator[Any]:
-    """Ray, connected. A connection that the caller's program already has is used as it is."""
+def ray_session(address: str | None, workers: int | None, gpu: int | None = None) -> Iterator[Any]:
+    """Connect to Ray. A connection that the caller's program already has is used as it is.
+
+    With `gpu`, workers see only the GPU that has this index here.
+    """
     ray = require("ray", "ray")
+    if gpu is not None and (address or ray.is_initialized()):
+        raise UsageError(
+            f"A Ray that is already running chooses each worker's GPU, so it cannot be held to "
+            f"cuda:{gpu}. Give --device cuda, or leave that out."
+        )
     with ExitStack() as stack:
         if not ray.is_initialized():
             options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
@@ -42,6 +50,10 @@ def ray_session(address: str | None, workers: int | None) -> Iterator[Any]:
                 # Workers can then import whatever this program can.
                 path = os.pathsep.join(map(os.path.abspath, sys.path))
                 stack.enter_context(patch.dict(os.environ, PYTHONPATH=path))
+                if gpu is not None:
+                    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+                    name = visible.split(",")[gpu] if visible else str(gpu)
+                    stack.enter_context(patch.dict(os.environ, CUDA_VISIBLE_DEVICES=name))
                 cores = max(torch.get_num_threads(), workers or 1)
                 options |= {"include_dashboard": False, "num_cpus": cores}
             stack.callback(ray.shutdown)
