@@ -1,6 +1,7 @@
 """Every verb and task on the simulated GPU. The same run on the CPU is the reference."""
 
 import copy
+import gc
 import socket
 from collections import Counter
 from dataclasses import replace
@@ -187,6 +188,29 @@ def certify_with(path, memory):
 def test_a_resnet_finishes_in_any_memory_down_to_a_few_rows(memory, resnet20):
     assert_same_records(resnet20(memory)[0], resnet20(None)[0])
     assert resnet20(PLENTY)[1] > memory
+
+
+def test_memory_that_only_a_reference_cycle_holds_is_used_again():
+    network = Hungry(scores)
+    expected = gammacert.predict(network, IMAGES, seed=0)
+
+    def litter(batch):
+        if len(batch) > 5 and not littered:
+            littered.append(True)
+            cycle = [torch.empty(gpu.memory - gpu.used, dtype=torch.uint8, device="cuda")]
+            cycle.append(cycle)
+        return network(batch)
+
+    littered = []
+    gc.disable()
+    try:
+        with SimulatedGpu(TOO_LITTLE) as gpu:
+            network.cuda()
+            found = gammacert.predict(litter, IMAGES, seed=0, device="cuda")
+    finally:
+        gc.enable()
+    assert littered
+    assert_same_records(found, expected)
 
 
 def test_weights_that_do_not_fit_stop_the_run_and_go_home():

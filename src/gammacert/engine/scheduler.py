@@ -1,5 +1,6 @@
 """Runs many inputs' searches at once, so that rounds of ten passes still fill a batch."""
 
+import gc
 import time
 from bisect import insort
 from collections import defaultdict, deque
@@ -96,6 +97,7 @@ class Scheduler:
         """The open jobs whose query has passes that are not launched yet, the oldest first."""
         self._launched: deque[_Launched] = deque()
         self._launcher, self._exhausted = Launcher(), False
+        self._collected = False
         self._spare_bytes, self._least_bytes = devices.memory_for_inputs(self._plain.device)
 
     def run(self, jobs: Iterable[Job]) -> Generator[Job, None, None]:
@@ -256,6 +258,11 @@ class Scheduler:
         """
         tuner, (job, piece) = self._tuner, batch[0]
         too_large = is_out_of_memory(error)
+        if too_large and not self._collected:
+            # A discarded trace of the model keeps its weights, since it refers to itself.
+            self._collected = True
+            gc.collect()
+            return self._run_now(batch, network)
         # No smaller batch cures a lost connection, or takes less memory once it is padded.
         if not is_device_failure(error) or (too_large and network.pads):
             stop_if_transient(error)
