@@ -180,7 +180,7 @@ def peers(folder):
         limit, _ = _fastest(module := _module(model), shape)
         eager, art = baselines.eager(module, shape), baselines.art(module, shape)
         print(f"{model}: limit {limit:,.1f}, eager {eager:,.1f}, ART {art:,.1f}")
-    theirs = 500 * 100_100 / baselines.eager(_module(folder / AUGMENTED), SMALL)
+    theirs = 500 * 1_100 / baselines.eager(_module(folder / AUGMENTED), SMALL)
     _, ours = command(
         "certify", folder / AUGMENTED, folder / TEST, "--range", *WIDE, "--limit", 500
     )
