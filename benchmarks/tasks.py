@@ -44,7 +44,34 @@ def detr(folder):
     def differs(one, other):
         return not (_partnered(one, other) and _partnered(other, one))
 
-    _measure("detr", DETR, folder / PHOTOS, boxes, differs, {}, sample=10, tolerance=0.25)
+    photos = folder / "coco-val" / "val2017"
+    results = _measure("detr", DETR, photos, boxes, differs, {}, sample=10, tolerance=0.25)
+    refuted = [record for record in results if record.counterexample]
+    print(f"{sum(r.counterexample['factor'] == 1 for r in refuted)} are refuted by the JPEG alone")
+    true = 0
+    for record in refuted:
+        files = photos / record.id, Path("detr", record.counterexample["file"])
+        before, after = (theirs(str(file), threshold=0.5) for file in files)
+        named = record.counterexample["change"]["boxes"]
+        sides = {"lost": (before, after), "new": (after, before)}
+        true += all(_is_true(box, *sides[box["kind"]]) for box in named)
+        print(record.id, record.counterexample["change"]["text"])
+    print(f"{true} of {len(refuted)} texts are true of their files in transformers' pipeline")
+
+
+def _is_true(named, own, other):
+    """Whether the box is on its own side, and is missing on the other or has too few partners."""
+
+    def near(found, overlap):
+        corners = torch.tensor([list(one["box"].values()) for one in found]).view(-1, 4).float()
+        # The pipeline cuts corners to whole pixels, so the named box is cut likewise.
+        overlaps = torchvision.ops.box_iou(torch.tensor([named["box"]]).trunc(), corners)[0]
+        pairs = zip(found, overlaps, strict=True)
+        return [one for one, iou in pairs if one["label"] == named["name"] and iou >= overlap]
+
+    is_there = any(abs(one["score"] - named["score"]) < 0.005 for one in near(own, 0.99))
+    left = len(near(other, 0.5))
+    return is_there and (left > 0 and len(near(own, 0.25)) > 1 if named["rivals"] else left == 0)
 
 
 def dino(folder):
@@ -88,7 +115,7 @@ def _partnered(own, other):
     """Whether each sure box of `own` has a partner of its own, without gammacert's matching."""
     sure = own["scores"] > 0.5
     fits = torchvision.ops.box_iou(own["boxes"][sure], other["boxes"]) >= 0.5
-    fits &= (own["labels"][sure, None] == other["labels"]) & (other["scores"] >= 0.25)
+    fits &= (own["labels"][sure, None] == other["labels"]) & (other["scores"] > 0.5)
     graph = scipy.sparse.csr_array(fits.numpy())
     return (scipy.sparse.csgraph.maximum_bipartite_matching(graph, "column") >= 0).all()
 
@@ -106,6 +133,7 @@ def _measure(out, name, photos, theirs, differs, limits, **options):
     criterion = CRITERIA[model.task](model, **limits)
     for record in list(results)[:3]:
         _one_pass(model, criterion, photos / record.id, theirs(photos / record.id))
+    return results
 
 
 def _one_pass(model, criterion, path, expected):

@@ -55,7 +55,7 @@ def appearing(batch):
 
 
 def fading(batch):
-    return [boxes((0, 0, 5, 5, min(0.25 + (20.25 - x) / 50, 1), 1)) for x in rise(batch).tolist()]
+    return [boxes((0, 0, 5, 5, min(0.5 + (20.25 - x) / 50, 1), 1)) for x in rise(batch).tolist()]
 
 
 def batched(batch):
@@ -76,7 +76,7 @@ def spare(original, changed):
 
 
 # With the edge moved by d columns, the two classes overlap by 100 / (100 + d) and (100 - d) / 100.
-MASKS = {"task": "segmentation", "iou": (100 / 120.25 + 0.7975) / 2}
+MASKS = {"task": "segmentation", "iou": 0.7975}
 CASES = {
     "regression": (estimate, {"task": "regression", "within": 20.25}, "output 1 moves from"),
     "embedding": (turning, {"task": "embedding", "cosine": math.cos(0.2025)}, "cosine falls"),
@@ -84,10 +84,30 @@ CASES = {
     "new box": (appearing, {"task": "detection", "classes": "cat,dog"}, "new box: dog"),
     "lost box": (gammacert.Model(fading, task="detection"), {}, "lost box: 1"),
     "batched boxes": (batched, {"task": "detection"}, "lost box: 1"),
-    "scores": (lambda batch: {"out": two_classes(batch)}, MASKS, "that of 0 to"),
-    "one channel": (edge, MASKS | {"threshold": 0}, "that of background to"),
-    "masks": (lambda batch: two_classes(batch).argmax(1), MASKS, "mean overlap"),
-    "volume": (lambda batch: two_classes(batch)[:, :, None], MASKS, "mean overlap"),
+    "scores": (lambda batch: {"out": two_classes(batch)}, MASKS, "overlap of class 0 falls"),
+    "one channel": (edge, MASKS | {"threshold": 0}, "overlap of background falls"),
+    "masks": (lambda batch: two_classes(batch).argmax(1), MASKS, "overlap of class 0"),
+    "volume": (lambda batch: two_classes(batch)[:, :, None], MASKS, "overlap of class 0"),
+    "channels last": (
+        lambda batch: edge(batch).movedim(1, -1),
+        MASKS | {"threshold": 0},
+        "overlap of background",
+    ),
+    "named channels last": (
+        lambda batch: two_classes(batch).repeat(1, 1, 2, 1).movedim(1, -1),
+        MASKS | {"classes": "sky,land"},
+        "overlap of sky",
+    ),
+    "a sigmoid each": (
+        lambda batch: torch.cat([edge(0 * batch + 0.4), edge(batch)], 1).sigmoid(),
+        MASKS | {"threshold": 0.5, "classes": "liver,tumour"},
+        "overlap of the background of tumour",
+    ),
+    "leeway": (
+        lambda batch: [one | {"scores": one["scores"] - 0.25} for one in fading(batch)],
+        {"task": "detection", "leeway": 0.25},
+        "lost box: 1",
+    ),
     "own margin": (lambda batch: {"rise": rise(batch)}, {"task": spare}, "margin falls"),
     "own yes or no": (
         lambda batch: ["dim" if x < 20.25 else "bright" for x in rise(batch)],
@@ -139,7 +159,12 @@ def probabilities(batch):
         (lambda b: [boxes((9, 9, 2, 2, 0.9, 0))] * len(b), {"task": "detection"}, "ends before"),
         (lambda b: [boxes((0, 0, 2, 2, 7, 0))] * len(b), {"task": "detection"}, "from 0 to 1"),
         (estimate, {"task": "segmentation"}, r"shape \(1, 2\).*\(N, K, H, W\)"),
-        (edge, {"task": "segmentation"}, "one channel of scores with `threshold`"),
+        (edge, {"task": "segmentation"}, "channels of scores with `threshold`"),
+        (lambda b: two_classes(b).sigmoid(), {"task": "segmentation"}, "sigmoid of its own"),
+        (lambda b: two_classes(b) / 50 - 8, {"task": "segmentation"}, "sigmoid of its own"),
+        (two_classes, {"task": "segmentation", "threshold": [0, 1, 2]}, "gives 2 masks"),
+        (sliding, {"task": "detection", "leeway": 0.5}, "below `score`"),
+        (lambda batch: rise(batch).sigmoid(), {"threshold": 0}, "cannot cross"),
         (probabilities, {"task": "segmentation", "threshold": 0}, "cannot cross"),
         (two_classes, {"task": "embedding", "cosine": 0.9}, r"\(N, D\)"),
         (rise, {"task": "embedding", "cosine": 0.9}, "at least two"),
@@ -288,7 +313,7 @@ def stripes(batch):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (lambda batch: stripes(batch).permute(0, 2, 3, 1), "classes on the last axis"),
+        (lambda batch: stripes(batch).permute(0, 2, 3, 1), "first or on the last"),
         (lambda batch: stripes(batch)[:, :, None] > 0, "whole-number masks"),
         (lambda batch: stripes(batch) > 0, "whole-number masks"),
     ],
@@ -307,10 +332,53 @@ def test_more_classes_than_columns_are_taken_if_they_are_named():
 
 
 def test_the_slack_covers_the_runner_up_where_three_classes_nearly_tie():
-    """Class 1 is in neither mask, and would bring the mean down by a third."""
+    """Class 1 is in neither mask, and would have no overlap at all."""
     scores = torch.zeros(1, 3, 1, 100)
     scores[0, 0, 0, :50] = scores[0, 2, 0, 50:] = 1
     scores[0, :, 0, 0] = torch.tensor([1, 1 - 1e-7, 1 - 1e-4])
-    criterion = Segmentation(0.9)
+    criterion = Segmentation(0.9, least_pixels=1)
     answer = criterion.judge()(criterion.reduce(scores).numpy())
-    assert answer.slacks[0] == pytest.approx(1 - (49 / 50 + 0 + 1) / 3)
+    assert answer.slacks[0] == 1
+
+
+@pytest.mark.parametrize(("pixels", "status"), [(9, "proved"), (10, "refuted"), (16, "refuted")])
+def test_one_of_many_organs_may_not_vanish_unless_it_is_a_speck(pixels, status):
+    mask = torch.arange(13).repeat_interleave(400)
+    small = torch.where(torch.arange(len(mask)) < pixels, 13, mask)
+
+    def model(batch):
+        return torch.where(rise(batch)[:, None] > 20, mask, small).view(-1, 13, 400)
+
+    results = gammacert.prove(model, GREY, task="segmentation", **WIDE)
+    assert results[0].status == status and "fewer than 10 pixels" in results.claim
+
+
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("verb", [gammacert.scan, gammacert.prove])
+def test_nan_on_a_changed_copy_never_holds(case, verb):
+    model, task, _ = CASES[case]
+    task = task | ({"task": "detection"} if isinstance(model, gammacert.Model) else {})
+
+    def spoilt(outputs, is_bad):
+        if isinstance(outputs, dict):
+            return {key: spoilt(one, is_bad) for key, one in outputs.items()}
+        if isinstance(outputs, list):
+            return [spoilt(one, bad) for one, bad in zip(outputs, is_bad, strict=True)]
+        if isinstance(outputs, tuple):
+            return tuple(spoilt(one, is_bad) for one in outputs)
+        if isinstance(outputs, str):
+            return math.nan if is_bad else outputs
+        bad = is_bad.view(-1, *[1] * (outputs.ndim - 1))
+        return outputs.where(~bad, torch.nan if outputs.is_floating_point() else -1)
+
+    def broken(batch):
+        return spoilt(getattr(model, "forward", model)(batch), (rise(batch) - 7).abs() < 2)
+
+    assert verb(broken, GREY, transform="gain", range=(1, 1.1), **task)[0].status == "error"
+
+
+def test_the_plain_claim_states_a_leeway():
+    options = {"task": "detection", "range": (1, 1.01)}
+    lenient = gammacert.scan(fading, GREY, leeway=0.2, **options)
+    assert "stays above 0.3, although the threshold is 0.5" in lenient.html()
+    assert "although" not in gammacert.scan(fading, GREY, **options).html()

@@ -153,11 +153,10 @@ def test_no_finding_is_a_finding_where_the_model_has_it_as_an_output():
 @pytest.mark.parametrize(
     ("header", "cells", "message"),
     [
-        ("odd,lit,bright", ("0,0,0", "0,-1,0", "0,1,1"), "lit holds '-1'"),
-        ("odd,lit,bright", ("0,0,0", "0,,0", "0,1,1"), "blank and uncertain"),
+        ("odd,lit,bright", ("0,0,0", "0,-1,0", "0,1,1"), "lit holds -1"),
         ("lit,bright", ("0,0", "1,0", "1,1"), "one column for each"),
         ("label", ("", "", ""), "nothing under label"),
-        ("label", ("lit", "lit|brigt", "odd"), "nearest are bright"),
+        ("label", ("lit", "lit|brigt", "odd"), "may mean its bright"),
     ],
 )
 def test_labels_that_leave_doubt_are_refused(header, cells, message, tmp_path):
@@ -176,10 +175,8 @@ def test_the_summary_the_report_and_the_table_name_each_finding(tmp_path):
     words = ("audit", f"{tmp_path}/m.py:model", data, "--transform", "gain", "--range", 0.8, 1.3)
     task = ("--task", "multi-label", "--threshold", "0.5,0.25,0.5", "--classes", NAMES["classes"])
     summary = json.loads(run(*words, *task, "--seed", 0, "--out", out, "--json").stdout)
-    counts = [
-        [row[key] for row in summary["by_finding"]] for key in ("found", "held", "new", "wrong")
-    ]
-    assert counts == [[0, 2, 1], [0, 1, 1], [0, 0, 1], [1, 0, 0]]
+    counts = [[row[key] for row in summary["by_finding"]] for key in ("found", "new", "wrong")]
+    assert counts == [[0, 2, 1], [0, 0, 1], [1, 0, 0]]
     assert summary["accuracy"] == pytest.approx(1 / 3)
     page, results = (out / "report.html").read_text(), gammacert.load_run(out)
     assert "By finding" in page and "new finding: bright" in page

@@ -12,6 +12,7 @@ from gammacert.criteria.scores import (
     as_rows,
     one_threshold,
     refusal,
+    refuse_idle_thresholds,
     refuse_other_outputs,
     returns_logits,
 )
@@ -56,6 +57,8 @@ class Classify(Criterion):
                 )
             return ClassIndex(classes=self.named_classes)
         self._check_width(rows.shape[1])
+        if self.threshold is not None and not self.returns_logits:
+            refuse_idle_thresholds([self.threshold], rows, on_extremes)
         if not self.returns_logits:
             refuse_other_outputs(rows.cpu().double(), lambda: on_extremes().cpu().double())
         classes = max(rows.shape[1], 2)

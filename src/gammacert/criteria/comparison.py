@@ -6,8 +6,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from gammacert.criteria.criterion import SLACK, Answer, Criterion, Judge, Rows
+from gammacert.criteria.numbers import numbers
 from gammacert.criteria.scores import tensor_in
 from gammacert.errors import InputError, UsageError
 
@@ -33,6 +35,20 @@ class Comparison(Criterion):
         """What is remembered of the original. A view would keep its whole batch in memory."""
         return copy.deepcopy(row)
 
+    def holds(self, margins: Any) -> Any:
+        return margins >= 0 if self.holds_at_zero else margins > 0
+
+    def alike(self, one: Any, other: Any) -> bool:
+        """Whether the rule takes two `kept` answers, of any inputs or models, for the same."""
+        return bool(self.holds(self.margin(one, other)))
+
+    def as_arrays(self, original: Any) -> list[NDArray[Any]]:
+        """A `kept` answer in the form in which a run stores it."""
+        return [original if isinstance(original, np.ndarray) else numbers(original)]
+
+    def from_arrays(self, arrays: list[NDArray[Any]]) -> Any:
+        return arrays[0]
+
     def is_empty(self, original: Any) -> bool:
         return False
 
@@ -52,20 +68,18 @@ class Comparison(Criterion):
 
 
 class _ComparingJudge(Judge):
-    _original: Any
-
     def __init__(self, comparison: Comparison) -> None:
         self._comparison = comparison
 
     def __call__(self, rows: Rows) -> Answer:
-        comparison, begins = self._comparison, not hasattr(self, "_original")
+        comparison, begins = self._comparison, self.original is None
         if begins:
-            self._original = comparison.kept(rows[0])
-            self.found_nothing = comparison.is_empty(self._original)
-        margins, slacks = np.array([comparison.measure(self._original, row) for row in rows]).T
+            self.original = comparison.kept(rows[0])
+            self.found_nothing = comparison.is_empty(self.original)
+        margins, slacks = np.array([comparison.measure(self.original, row) for row in rows]).T
         if np.isnan(margins).any():
             raise InputError("The model's output cannot be compared: it is NaN or infinite.")
-        changed = margins < 0 if comparison.holds_at_zero else margins <= 0
+        changed = ~comparison.holds(margins)
         # Otherwise every other change would have the original's outcome, and so seem to hold.
         if begins and changed[0]:
             raise InputError("The task does not take the original's answer to be equal to itself.")
@@ -75,7 +89,7 @@ class _ComparingJudge(Judge):
         return None
 
     def change(self, row: Any) -> dict[str, Any]:
-        return self._comparison.change(self._original, row)
+        return self._comparison.change(self.original, row)
 
 
 def between(flag: str, value: float, lowest: float, highest: float) -> float:

@@ -49,6 +49,8 @@ class Judge(ABC):
 
     found_nothing = False
     """Whether the model's answer on the original is empty, so that keeping it shows nothing."""
+    original: Any = None
+    """Under a task without classes, the model's answer on the original, once it is known."""
 
     @abstractmethod
     def __call__(self, rows: Rows) -> Answer:

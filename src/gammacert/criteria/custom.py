@@ -68,8 +68,11 @@ class Custom(Comparison):
         return min(2 * float(one) - 1 if one.dtype == torch.bool else float(one) for one in said)
 
     def measure(self, original: Any, changed: Any) -> tuple[float, float]:
+        # A rule such as equal argmax would accept NaN, so the rule never sees it.
+        if np.isnan(values := numbers(changed)).any():
+            return math.nan, 0
         margin = self.margin(original, changed)
-        return margin, SLACK * max(abs(margin), size_of(numbers(changed)))
+        return margin, SLACK * max(abs(margin), size_of(values))
 
     def _said(self, original: Any, changed: Any) -> torch.Tensor:
         try:

@@ -12,7 +12,7 @@ from gammacert.criteria.criterion import SLACK, Rows
 from gammacert.criteria.matching import bottleneck, unmatched
 from gammacert.criteria.numbers import numbers, size_of
 from gammacert.criteria.scores import misfit, name_of
-from gammacert.errors import InputError
+from gammacert.errors import InputError, UsageError
 from gammacert.extras import require
 from gammacert.models.model import Model
 from gammacert.theory.distributions import Floats
@@ -37,27 +37,37 @@ class Detection(Comparison):
     iou: float
     score: float
     names: Sequence[str] = ()
+    leeway: float = 0.0
+    """How far below `score` a partner's score may be."""
 
     holds_at_zero = True
     over_frames = "This must hold in each frame or slice."
 
     @classmethod
-    def of(cls, model: Model, *, iou: float = 0.5, score: float = 0.5) -> "Detection":
+    def of(
+        cls, model: Model, *, iou: float = 0.5, score: float = 0.5, leeway: float = 0.0
+    ) -> "Detection":
         require("torchvision.ops", "torchvision")
-        return cls(
-            between("--iou", iou, 0, 1), between("--score", score, 0, 1), model.classes or ()
-        )
+        if not 0 <= leeway < between("--score", score, 0, 1):
+            raise UsageError(f"--leeway must be at least 0 and below --score, not {leeway:g}.")
+        return cls(between("--iou", iou, 0, 1), score, model.classes or (), leeway)
 
     def settings(self) -> dict[str, Any]:
-        return {"iou": self.iou, "score": self.score}
+        return {"iou": self.iou, "score": self.score, "leeway": self.leeway}
 
     def describe(self) -> str:
-        return (
+        rule = (
             f"The answer is unchanged if each box with a score above {self.score:g}, on the "
             "original or on the changed input, has its own partner of that class on the other, "
-            f"with an overlap (IoU) of at least {self.iou:g} and a score of at least "
-            f"{self.score / 2:g}."
+            f"with an overlap (IoU) of at least {self.iou:g} and a score above {self._least:g}."
         )
+        leeway = f" So a box may fall below the threshold of {self.score:g}, or rise past it."
+        return rule + leeway if self.leeway else rule
+
+    @property
+    def _least(self) -> float:
+        """The score that a partner must be above."""
+        return self.score - self.leeway
 
     def rows(self, outputs: Any, count: int) -> Rows:
         try:
@@ -100,11 +110,24 @@ class Detection(Comparison):
     @property
     def _faintest(self) -> float:
         """Fainter boxes are dropped. Margins are cut off where that would make them jump."""
-        return self.score / 4
+        return self._least / 2
 
     def reduce(self, rows: Rows) -> Rows:
-        # Written so that a score of NaN stays, to be refused.
-        return [[_on_host(b[~(b[:, _SCORE] < self._faintest)]) for b in row] for row in rows]
+        """Each image's boxes on the host. The whole batch is copied at once, in one wait."""
+        images = _images(rows)
+        ends = np.cumsum([len(boxes) for boxes in images])
+        parts = iter(np.split(_on_host(torch.cat(images)), ends[:-1]))
+        return [[self._without_faint(next(parts)) for _ in row] for row in rows]
+
+    def _without_faint(self, boxes: Boxes) -> Boxes:
+        """A box that holds NaN stays, so that it is refused."""
+        return boxes[(boxes[:, _SCORE] >= self._faintest) | ~np.isfinite(boxes).all(1)]
+
+    def as_arrays(self, original: Frames) -> list[Boxes]:
+        return list(original)
+
+    def from_arrays(self, arrays: list[Boxes]) -> Frames:
+        return arrays
 
     def is_empty(self, original: Frames) -> bool:
         return not any((boxes[:, _SCORE] > self.score).any() for boxes in original)
@@ -116,12 +139,12 @@ class Detection(Comparison):
             side for pair in zip(original, changed, strict=True) for side in self._sides(*pair)
         )
         least = min(bottleneck(pairs, alone) for pairs, alone in sides)
-        return min(max(least, self._faintest - self.score / 2), self.score - self._faintest)
+        return min(max(least, self._faintest - self._least), self.score - self._faintest)
 
     def measure(self, original: Frames, changed: Frames) -> tuple[float, float]:
         """Noise in a corner grows with the image, and moves a small box's overlap the most."""
         margin, boxes = self.margin(original, changed), np.concatenate(changed)
-        sides = (boxes[:, 2:4] - boxes[:, :2])[boxes[:, _SCORE] >= self.score / 2]
+        sides = (boxes[:, 2:4] - boxes[:, :2])[boxes[:, _SCORE] > self._least]
         size = size_of(boxes[:, :4])
         return margin, SLACK * size / float(sides[sides > 0].min(initial=size))
 
@@ -129,15 +152,16 @@ class Detection(Comparison):
         """For each side's boxes, the margin with each possible partner, and that without one."""
         overlaps = _overlaps(original, changed)
         spare = np.where(overlaps < 0, -np.inf, overlaps - self.iou)
-        half = self.score / 2
+        # A score exactly at the limit is not above it, so its margin must be below 0.
+        lead = changed[:, _SCORE] - np.nextafter(self._least, 1)
         # The original's scores never move, so they count only as a yes or a no.
         return [
             (
-                np.minimum(spare, changed[:, _SCORE] - half),
+                np.minimum(spare, lead),
                 np.where(original[:, _SCORE] > self.score, -np.inf, np.inf),
             ),
             (
-                np.where(original[:, _SCORE] >= half, spare.T, -np.inf),
+                np.where(original[:, _SCORE] > self._least, spare.T, -np.inf),
                 self.score - changed[:, _SCORE],
             ),
         ]
@@ -152,8 +176,10 @@ class Detection(Comparison):
             for (kind, own, others), (pairs, alone) in zip(
                 kinds, self._sides(before, after), strict=True
             ):
-                for box in own[alone < 0][unmatched(pairs[alone < 0] >= 0)]:
-                    label = int(box[_CLASS])
+                sure = own[alone < 0]
+                for box in sure[unmatched(pairs[alone < 0] >= 0, sure[:, _SCORE])]:
+                    label, overlaps = int(box[_CLASS]), _overlaps(box[None], others)[0]
+                    rivals = others[overlaps >= self.iou, _SCORE]
                     found.append(
                         {
                             "kind": kind,
@@ -161,12 +187,13 @@ class Detection(Comparison):
                             "label": label,
                             "name": name_of(label, self.names),
                             "score": float(box[_SCORE]),
-                            "overlap": float(_overlaps(box[None], others).max(initial=0)),
+                            "overlap": float(overlaps.max(initial=0)),
+                            "rivals": int((rivals > self._least).sum()),
                             "frame": frame,
                         }
                     )
         found.sort(key=lambda box: -box["score"])
-        words = [f"{box['kind']} box: {box['name']} ({box['score']:.2f})" for box in found[:3]]
+        words = list(map(_in_words, found[:3]))
         more = [f"and {len(found) - 3} more"] if len(found) > 3 else []
         return {"text": ", ".join(words + more), "boxes": found}
 
@@ -180,6 +207,12 @@ class Detection(Comparison):
                 "The task detection needs scores from 0 to 1, and boxes as x1, y1, x2, y2. The "
                 "model gives a larger score, or a box that ends before it starts. Convert them."
             )
+
+
+def _in_words(box: dict[str, Any]) -> str:
+    """A box that overlaps a taken partner is one of several in that place, and the text says so."""
+    words = f"{box['kind']} box: {box['name']} ({box['score']:.2f})"
+    return f"{words}, one of several in that place" if box["rivals"] else words
 
 
 def _by_input(outputs: Any) -> list[Sequence[Any]]:
@@ -199,7 +232,8 @@ def _as_boxes(*parts: Any) -> torch.Tensor:
     count = len(scores)
     if count and (boxes.shape, scores.shape, labels.shape) != ((count, 4), (count,), (count,)):
         raise ValueError
-    if (labels != labels.round()).any():  # As when a tuple has its labels before its scores.
+    # As when a tuple has its labels before its scores. Integers need no check, and so no wait.
+    if torch.as_tensor(parts[2]).is_floating_point() and (labels != labels.round()).any():
         raise ValueError
     return torch.column_stack([boxes.reshape(count, 4), scores, labels.to(boxes.device)])
 

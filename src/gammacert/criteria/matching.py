@@ -9,9 +9,13 @@ from scipy.optimize import linear_sum_assignment
 from gammacert.theory.distributions import Floats
 
 
-def unmatched(fits: NDArray[np.bool_]) -> NDArray[np.intp]:
-    """The rows left over when as many as possible get a column of their own that fits."""
-    rows, columns = linear_sum_assignment(fits, maximize=True)
+def unmatched(fits: NDArray[np.bool_], weights: Floats | None = None) -> NDArray[np.intp]:
+    """The rows left over when as many as possible get a column of their own that fits.
+
+    Where rows compete for a column, those with the larger of the positive `weights` win.
+    """
+    gains = fits if weights is None else fits * weights[:, None]
+    rows, columns = linear_sum_assignment(gains, maximize=True)
     return np.delete(np.arange(len(fits)), rows[fits[rows, columns]])
 
 

@@ -1,6 +1,7 @@
 """Outputs of any form as plain numbers, to tell whether two runs of a model gave the same."""
 
 from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
 from numbers import Real
 from typing import Any
 
@@ -18,6 +19,8 @@ def numbers(outputs: Any) -> Floats:
     if isinstance(outputs, Real | np.ndarray | np.generic):
         array = np.ravel(np.asarray(outputs))
         return array.astype(float) if array.dtype.kind in "biuf" else numbers(array.tolist())
+    if is_dataclass(outputs) and not isinstance(outputs, Mapping):
+        outputs = [getattr(outputs, one.name) for one in fields(outputs)]
     parts: Any = outputs.values() if isinstance(outputs, Mapping) else outputs
     parts = parts if isinstance(outputs, Mapping | list | tuple) else ()
     return np.concatenate([np.empty(0), *map(numbers, parts)])

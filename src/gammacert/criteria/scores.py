@@ -47,15 +47,25 @@ def tensor_in(outputs: Any, *names: str) -> Any:
     return torch.tensor(outputs) if isinstance(outputs, np.ndarray) else outputs
 
 
+def form_of(outputs: Any) -> str:
+    """What a model returned, with its shapes, for an error message."""
+    if isinstance(outputs, torch.Tensor | np.ndarray):
+        return f"{str(outputs.dtype).removeprefix('torch.')} of shape {tuple(outputs.shape)}"
+    if isinstance(outputs, Mapping):
+        parts = [f"{key}: {form_of(value)}" for key, value in outputs.items()]
+    elif isinstance(outputs, list | tuple):
+        parts = [form_of(one) for one in outputs[:5]]
+    else:
+        return f"a {type(outputs).__name__}"
+    shown = ", ".join(parts[:4] + (["..."] if len(parts) > 4 else []))
+    return f"a {type(outputs).__name__} of [{shown}]"
+
+
 def misfit(task: str, outputs: Any, count: int, expected: str) -> InputError:
-    found = f"a {type(outputs).__name__}"
-    if isinstance(outputs, torch.Tensor):
-        found = f"{outputs.dtype} of shape {tuple(outputs.shape)}"
-    elif isinstance(outputs, Mapping):
-        found += f" with the keys {', '.join(map(str, outputs))}"
+    wrap = "Pick that with --output, wrap" if isinstance(outputs, Mapping | tuple) else "Wrap"
     return InputError(
-        f"For a batch of {count} the model returns {found}, but the task {task} needs {expected}. "
-        "Pick that with --output, wrap the model in a function, or give another --task."
+        f"For a batch of {count} the model returns {form_of(outputs)}, but the task {task} needs "
+        f"{expected}. {wrap} the model in a function that returns that, or give another --task."
     )
 
 
@@ -73,15 +83,24 @@ def refuse_idle_thresholds(
     thresholds: Sequence[float], rows: torch.Tensor, on_extremes: Callable[[], torch.Tensor]
 ) -> None:
     """No probability crosses a threshold of 0, so every input would seem to keep its answer."""
-    if all(0 < threshold < 1 for threshold in thresholds) or not _in_unit_range(rows):
-        return
-    with suppress(Exception):  # A model need not accept values that are unlike its data.
-        rows = on_extremes().nan_to_num(0.5)
-    if _in_unit_range(rows):
+    if not all(0 < one < 1 for one in thresholds) and stay_in_unit_range(rows, on_extremes):
         raise UsageError(
             "The model's outputs stay in [0, 1], as probabilities do, so they cannot cross this "
             "threshold. Give one between 0 and 1, such as --threshold 0.5."
         )
+
+
+def stay_in_unit_range(rows: torch.Tensor, on_extremes: Callable[[], torch.Tensor]) -> bool:
+    """Small logits can lie in [0, 1] by chance, but they leave it on extreme inputs."""
+    if _in_unit_range(rows):
+        with suppress(Exception):  # A model need not accept values that are unlike its data.
+            rows = on_extremes().nan_to_num(0.5)
+    return _in_unit_range(rows)
+
+
+def sum_to_one(rows: torch.Tensor) -> bool:
+    """Whether the scores along the second axis are the probabilities of one choice."""
+    return _in_unit_range(rows) and bool(((rows.sum(1) - 1).abs() < 0.02).all())
 
 
 def _in_unit_range(rows: torch.Tensor) -> bool:
@@ -90,16 +109,12 @@ def _in_unit_range(rows: torch.Tensor) -> bool:
 
 def as_rows(output: Any, count: int) -> torch.Tensor:
     """What a model returned for `count` inputs, as one row for each."""
-    if not hasattr(output, "pred_boxes"):
-        output = tensor_in(getattr(output, "logits", output))
-    if not isinstance(output, torch.Tensor):
-        first = output[0] if isinstance(output, list | tuple) and output else output
-        if hasattr(output, "pred_boxes") or (isinstance(first, Mapping) and "boxes" in first):
-            raise InputError(refusal("detection", "The model returns boxes, as in detection"))
-        raise InputError(
-            f"The model returns a {type(output).__name__}. Return only logits, or pick them "
-            "with --output. If it is no classifier, give its --task."
-        )
+    first = output[0] if isinstance(output, list | tuple) and output else output
+    names = first.keys() if isinstance(first, Mapping) else getattr(first, "_fields", ())
+    if hasattr(output, "pred_boxes") or {"boxes", "pred_boxes"} & set(names):
+        raise InputError(refusal("detection", "The model returns boxes, as in detection"))
+    if not isinstance(output := tensor_in(output, "logits"), torch.Tensor):
+        raise misfit("classify", output, count, "one row of logits for each input")
     # A trailing squeeze() also drops the batch axis of a batch of one.
     if count == 1 and output.ndim <= 1:
         output = output.reshape(1, -1)
@@ -121,20 +136,15 @@ def as_rows(output: Any, count: int) -> torch.Tensor:
 
 
 def refuse_other_outputs(rows: torch.Tensor, on_extremes: Callable[[], torch.Tensor]) -> None:
-    """`rows` are the outputs for a few variants of one input.
-
-    Small logits can lie in [0, 1] by chance. Unlike sigmoids, they leave it on extreme inputs.
-    """
-    if rows.shape[1] == 1:
-        return
-    in_unit_range = _in_unit_range(rows)
-    if in_unit_range and ((rows.sum(1) - 1).abs() < 0.02).all():
+    """Refuse outputs that are no class scores. `rows` are those for a few variants of one input."""
+    if rows.shape[1] == 1 or sum_to_one(rows):
         return
     if ((rows.norm(dim=1) - 1).abs() < 5e-3).all() and (rows != rows[0]).any():
         evidence = "The model's rows have length 1, as those of an embedding do"
         raise UsageError(refusal("embedding", evidence))
-    if not in_unit_range:
+    if not _in_unit_range(rows):
         return
+    # Constant outputs are no sigmoids, so here the extremes must also have moved them.
     with suppress(Exception):  # A model need not accept values that are unlike its data.
         rows = torch.cat([rows, on_extremes().nan_to_num(0.5)])
     if _in_unit_range(rows) and (rows != rows[0]).any():
@@ -147,5 +157,6 @@ def refuse_other_outputs(rows: torch.Tensor, on_extremes: Callable[[], torch.Ten
         )
 
 
-def name_of(index: int, names: Sequence[str]) -> str:
-    return names[index] if 0 <= index < len(names) else str(index)
+def name_of(index: int, names: Sequence[str], prefix: str = "") -> str:
+    """The class's name or, where it has none, its index after the prefix."""
+    return names[index] if 0 <= index < len(names) else f"{prefix}{index}"

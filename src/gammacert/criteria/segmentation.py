@@ -1,9 +1,10 @@
-"""The answer is a mask, which must overlap the original's."""
+"""The answer is a mask, in which each class must overlap the original's."""
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import cycle, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,21 +17,24 @@ from gammacert.criteria.scores import (
     THRESHOLDS,
     misfit,
     name_of,
-    one_threshold,
     refuse_idle_thresholds,
+    stay_in_unit_range,
+    sum_to_one,
     tensor_in,
 )
-from gammacert.errors import InputError
+from gammacert.errors import InputError, UsageError
 from gammacert.models.model import Model
 from gammacert.theory.distributions import Floats
 from gammacert.theory.quantisation import Ints
 
 _FORM = (
-    "scores of shape (N, K, H, W), one channel of scores with --threshold, or whole-number masks "
-    "of shape (N, H, W), each with one more axis for a volume"
+    "scores of shape (N, K, H, W), one or more channels of scores with --threshold, or "
+    "whole-number masks of shape (N, H, W), each with one more axis for a volume"
 )
 _MOST_CLASSES = 2**15
 _SAMPLED_PIXELS = 4096
+_SURELY_ABSENT = -2.0
+"""Under a sigmoid, a logit below this has a probability of under 0.12."""
 
 
 class _Mask(NamedTuple):
@@ -40,65 +44,100 @@ class _Mask(NamedTuple):
 
 @dataclass(frozen=True)
 class Segmentation(Comparison):
-    """Ties go to the lowest class."""
+    """A pixel has the class with the largest score, and ties go to the lowest class.
+
+    With `thresholds`, each channel is a mask of its own. Channel k then has the class 2k + 1 where
+    it is above its threshold, and the class 2k elsewhere.
+    """
 
     iou: float
-    threshold: float | None = None
+    thresholds: tuple[float, ...] = ()
+    """One for all channels, or one for each."""
     names: Sequence[str] = ()
     axes: int = 2
     """Of one mask: 3 for a network that takes whole volumes or clips."""
+    least_pixels: int = 10
+    takes_channels_last: bool = False
+    masks: int = 1
+    """How many masks there are for each input."""
 
     holds_at_zero = reduces_by_pixel = True
     over_frames = "The overlap is pooled over all frames or slices."
 
     @classmethod
-    def of(cls, model: Model, *, iou: float = 0.9, threshold: Any = None) -> "Segmentation":
-        axes = 3 if model.preprocess.takes_clips else 2
-        return cls(between("--iou", iou, 0, 1), one_threshold(model), model.classes or (), axes)
+    def of(
+        cls, model: Model, *, iou: float = 0.9, least_pixels: int = 10, threshold: Any = None
+    ) -> "Segmentation":
+        if least_pixels < 1:
+            raise UsageError(f"--least-pixels must be at least 1, not {least_pixels}.")
+        return cls(
+            between("--iou", iou, 0, 1),
+            () if model.threshold is None else tuple(np.ravel(model.threshold).tolist()),
+            model.classes or (),
+            3 if model.preprocess.takes_clips else 2,
+            least_pixels,
+            model.preprocess.layout == "nhwc",
+        )
 
     def settings(self) -> dict[str, Any]:
-        return {"iou": self.iou}
+        return {"iou": self.iou, "least_pixels": self.least_pixels}
 
     def describe(self) -> str:
-        mask = "mask" if self.threshold is None else f"mask of outputs above {self.threshold:g}"
+        limits = ", ".join(f"{threshold:g}" for threshold in self.thresholds)
+        mask = f"each channel's mask of outputs above {limits}" if limits else "the mask"
         return (
-            f"The answer is unchanged if the {mask} has a mean overlap (IoU) of at least "
-            f"{self.iou:g} with the original's, over the classes in either, background included."
+            f"The answer is unchanged if every class of {mask}, background included, has an "
+            f"overlap (IoU) of at least {self.iou:g} with the original's. A class with fewer than "
+            f"{self.least_pixels:,} pixels in both is left out."
         )
 
     def rows(self, outputs: Any, count: int) -> Rows:
         """(N, K, ...) scores, or (N, 1, ...) classes."""
-        rows = tensor_in(outputs, "out", "logits")
-        if isinstance(rows, torch.Tensor) and rows.shape[:1] == (count,) and rows.numel():
-            if not rows.is_floating_point():
-                # Pooling a mask for each class would hide the loss of a small one.
-                is_one_mask = rows.ndim > 2 and math.prod(rows.shape[1 : -self.axes]) == 1
-                if is_one_mask and self.threshold is None:
-                    return rows[:, None]
-            elif self.threshold is None:
-                if rows.ndim in (4, 5) and rows.shape[1] > 1:
-                    self._check_class_axis(rows.shape)
-                    return rows
-            elif rows.ndim == 3 or (rows.ndim in (4, 5) and rows.shape[1] == 1):
-                return rows[:, None]
-        raise misfit("segmentation", rows, count, f"{_FORM}. A threshold is {THRESHOLDS}")
+        found = tensor_in(outputs, "out", "logits")
+        if isinstance(found, torch.Tensor) and found.shape[:1] == (count,) and found.numel():
+            names_classes = found.is_floating_point() and not self.thresholds
+            if found.ndim <= self.axes + 1 and not (names_classes and found.ndim == 4):
+                rows = found[:, None]
+            else:
+                rows = found.movedim(-1, 1) if self._has_channels_last(found.shape) else found
+            if rows.is_floating_point():
+                fits = bool(self.thresholds) or rows.shape[1] > 1
+            else:  # Pooling a mask for each class would hide the loss of a small one.
+                fits = rows.shape[1 : -self.axes].numel() == 1 and not self.thresholds
+            if fits and rows.ndim in (4, 5):
+                return rows
+        raise misfit("segmentation", found, count, f"{_FORM}. A threshold is {THRESHOLDS}")
 
-    def _check_class_axis(self, shape: Sequence[int]) -> None:
+    def _has_channels_last(self, shape: Sequence[int]) -> bool:
         """Rows of pixels that were taken for classes would give a mask that means nothing."""
-        if shape[-1] < min(shape[1:-1]) and len(self.names) != shape[1]:
-            raise InputError(
-                f"Scores of shape {tuple(shape)} seem to have their classes on the last axis. Wrap "
-                "the model in a function that returns (N, K, H, W). If it does have "
-                f"{shape[1]} classes, name them with --classes."
-            )
+        first, last = shape[1], shape[-1]
+        if last == 1 or len(self.names) == last != first:
+            return True
+        if last >= min(shape[1:-1]) or len(self.names) == first:
+            return False
+        if self.takes_channels_last:
+            return True
+        raise InputError(
+            f"Scores of shape {tuple(shape)} could have their classes on the first or on the last "
+            "axis after the batch. Name the classes with --classes, whose number says which."
+        )
 
     def averaged(self, rows: Rows, frames: int) -> Rows:
         return rows.unflatten(0, (-1, frames)).transpose(1, 2)
 
     def fitted(self, rows: Rows, on_extremes: Callable[[], Rows]) -> Criterion:
-        if self.threshold is not None:
-            refuse_idle_thresholds([self.threshold], rows, on_extremes)
-        return self if rows.is_floating_point() else _GivenMasks(**vars(self))
+        if not rows.is_floating_point():
+            return _GivenMasks(**vars(self))
+        if not self.thresholds:
+            _refuse_sigmoids(rows, on_extremes)
+            return self
+        if len(self.thresholds) not in (1, rows.shape[1]):
+            raise UsageError(
+                f"The model gives {rows.shape[1]} masks, but --threshold has "
+                f"{len(self.thresholds)} values. Give one for all, or one for each."
+            )
+        refuse_idle_thresholds(self.thresholds, rows, on_extremes)
+        return replace(self, masks=rows.shape[1])
 
     def digest(self, rows: Rows) -> Floats:
         pixels = rows.flatten(2)
@@ -119,53 +158,98 @@ class Segmentation(Comparison):
         if not rows.is_floating_point():
             classes = scores.long()
             return classes.where(classes < _MOST_CLASSES, -1).clamp(min=-1).short().repeat(1, 2, 1)
+        if self.thresholds:
+            return self._thresholded(scores.float())
         top = scores.amax(1, keepdim=True).float()
-        if self.threshold is not None:
-            # A logit of an empty region may be -inf, which is as sure as a pixel can be.
-            slack = SLACK * top.nan_to_num(0, 0, 0).abs().amax(2, keepdim=True).clamp(min=1)
-            lead = top.double() - self.threshold
-            classes, is_near = lead > 0, lead.abs() <= slack
-            reduced = torch.cat([classes, classes ^ is_near], 1).short()
-            return reduced.masked_fill_(top.amax(2, keepdim=True).isnan(), -1)
         size = top.abs().amax(2, keepdim=True)
         reduced = _leaders(scores, scores >= top - SLACK * size.clamp(min=1))
         return reduced.masked_fill_(~size.isfinite(), -1)
+
+    def _thresholded(self, scores: torch.Tensor) -> torch.Tensor:
+        """The masks of one pixel lie side by side, so that more pixels can be joined on."""
+        # A logit of an empty region may be -inf, which is as sure as a pixel can be.
+        slack = SLACK * scores.nan_to_num(0, 0, 0).abs().amax((1, 2)).clamp(min=1)[:, None]
+        masks = []
+        for channel, threshold in zip(range(scores.shape[1]), cycle(self.thresholds)):
+            lead = scores[:, channel].double() - threshold
+            above, is_near = lead > 0, lead.abs() <= slack
+            masks.append(torch.stack([above, above ^ is_near], 1).short() + 2 * channel)
+        has_nan = scores.isnan().flatten(1).any(1)[:, None, None]
+        return torch.stack(masks, -1).flatten(2).masked_fill_(has_nan, -1)
 
     def kept(self, row: Ints) -> _Mask:
         _check(row)
         return _Mask(row[0].copy(), np.bincount(row[0]))
 
+    def as_arrays(self, original: _Mask) -> list[Ints]:
+        return list(original)
+
+    def from_arrays(self, arrays: list[Ints]) -> _Mask:
+        return _Mask(*arrays)
+
     def is_empty(self, original: _Mask) -> bool:
-        """A blind model gives one class throughout, and that need not be class 0."""
-        return bool(np.count_nonzero(original.areas) == 1)
+        """A blind model gives one class throughout each mask, and that need not be class 0."""
+        return bool(np.count_nonzero(original.areas >= self.least_pixels) <= self.masks)
+
+    def alike(self, one: _Mask, other: _Mask) -> bool:
+        """Masks of different sizes are compared by the share of the pixels that each class has."""
+        if len(one.classes) == len(other.classes):
+            return super().alike(one, np.broadcast_to(other.classes, (2, len(other.classes))))
+        shares = zip_longest(
+            *(mask.areas / len(mask.classes) for mask in (one, other)), fillvalue=0
+        )
+        return all(min(pair) >= self.iou * max(pair) for pair in shares)
 
     def margin(self, original: _Mask, changed: Ints) -> float:
         return self.measure(original, changed)[0]
 
     def measure(self, original: _Mask, changed: Ints) -> tuple[float, float]:
-        """The slack is what the mean would gain or lose if every near-tie went the other way."""
-        found, least, most = (float(np.nanmean(one)) for one in _overlaps(original, changed))
-        return found - self.iou, max(found - least, most - found, SLACK)
+        """The slack is how far the worst overlap could move if the near-ties went the other way."""
+        found, least, most = (one.min() for one in _overlaps(original, changed, self.least_pixels))
+        return float(found - self.iou), float(max(found - least, most - found, SLACK))
 
     def change(self, original: _Mask, changed: Ints) -> dict[str, Any]:
         """With the overlap of each class that has changed, the worst first."""
-        overlaps = _overlaps(original, changed)[0]
-        mean, names = float(np.nanmean(overlaps)), self.names
-        if self.threshold is not None and len(names) < 2:
-            names = ("background", *names, "foreground")
+        overlaps = _overlaps(original, changed, self.least_pixels)[0]
+        order = np.argsort(overlaps, kind="stable").tolist()
         classes = [
-            {"label": label, "name": name_of(label, names), "overlap": float(overlaps[label])}
-            for label in np.argsort(overlaps, kind="stable").tolist()
+            {"label": label, "name": self.name_of(label), "overlap": float(overlaps[label])}
+            for label in order
             if overlaps[label] < 1
         ]
-        worst = "".join(f", and that of {c['name']} to {c['overlap']:.3f}" for c in classes[:1])
-        text = f"the mean overlap falls to {mean:.3f}{worst}"
-        return {"text": text, "overlap": mean, "classes": classes}
+        worst = float(overlaps[order[0]])
+        text = f"the overlap of {self.name_of(order[0])} falls to {math.floor(1000 * worst) / 1000}"
+        return {"text": text, "overlap": worst, "classes": classes}
+
+    def name_of(self, label: int) -> str:
+        if self.masks > 1:
+            name = name_of(label // 2, self.names, "mask ")
+            return name if label % 2 else f"the background of {name}"
+        if self.thresholds and len(self.names) < 2:
+            return ("background", *self.names, "foreground")[label]
+        return name_of(label, self.names, "class ")
 
 
 @dataclass(frozen=True)
 class _GivenMasks(Segmentation):
     batches = False
+
+
+def _refuse_sigmoids(rows: torch.Tensor, on_extremes: Callable[[], Rows]) -> None:
+    """With a sigmoid for each region, the largest channel can stay when all regions vanish."""
+    if sum_to_one(rows) or sum_to_one(rows.exp()):
+        return
+    if stay_in_unit_range(rows, on_extremes):
+        evidence = "lie in [0, 1] and do not sum to 1"
+    elif (rows.amax(1) < _SURELY_ABSENT).float().mean() > 0.5:
+        evidence = "are all far below 0 at most pixels"
+    else:
+        return
+    raise UsageError(
+        f"The model's {rows.shape[1]} channels {evidence}, as when each region has a sigmoid of "
+        f"its own. Give --threshold: {THRESHOLDS}. If it does choose one class for each pixel, "
+        "end it in softmax."
+    )
 
 
 def _leaders(scores: torch.Tensor, near_top: torch.Tensor) -> torch.Tensor:
@@ -193,8 +277,8 @@ def _check(row: Ints) -> None:
         )
 
 
-def _overlaps(original: _Mask, changed: Ints) -> list[Floats]:
-    """Each class's IoU, or NaN if neither has it: as it is, and at its least and its most."""
+def _overlaps(original: _Mask, changed: Ints, least_pixels: int) -> list[Floats]:
+    """Each class's IoU, or 1 if it is left out: as it is, and at its least and its most."""
     _check(changed)
     if changed.shape[1:] != original.classes.shape:
         raise InputError("The mask's size differs from the original's. Return masks of one size.")
@@ -202,15 +286,20 @@ def _overlaps(original: _Mask, changed: Ints) -> list[Floats]:
     areas = np.pad(original.areas, (0, count - len(original.areas)))
     counted = partial(np.bincount, minlength=count)
 
-    def overlaps(lost: Ints, gained: Ints) -> Floats:
-        return (areas - lost) / np.where(areas + gained, areas + gained, math.nan)
+    def overlaps(lost: Ints, gained: Ints, growth: Ints) -> Floats:
+        counts = np.maximum(areas, areas + growth) >= least_pixels
+        return np.where(counts, (areas - lost) / np.maximum(areas + gained, 1), 1.0)
 
     moved = np.flatnonzero(changed[0] != original.classes)
     lost, gained = counted(original.classes.take(moved)), counted(changed[0].take(moved))
     near_ties = np.flatnonzero(changed[0] != changed[1])
     before, (after, rival) = original.classes[near_ties], changed[:, near_ties]
+    most_lost = lost + counted(before[after == before])
+    most_gained = gained + counted(rival[rival != before])
+    least_lost = lost - counted(before[rival == before])
+    least_gained = gained - counted(after[after != before])
     return [
-        overlaps(lost, gained),
-        overlaps(lost + counted(before[after == before]), gained + counted(rival[rival != before])),
-        overlaps(lost - counted(before[rival == before]), gained - counted(after[after != before])),
+        overlaps(lost, gained, gained - lost),
+        overlaps(most_lost, most_gained, most_gained - least_lost),
+        overlaps(least_lost, least_gained, least_gained - most_lost),
     ]

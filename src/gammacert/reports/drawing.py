@@ -72,8 +72,11 @@ def _answer(network: Network, source: Source) -> Any:
     else:
         rows = network(source.pipeline.finished(upload(source.prepared(query, 0, 1), device)))
         found = fetching(network.criterion.reduce(rows))()[0]
-    is_mask = isinstance(network.criterion, Segmentation)
-    return found[0].reshape(-1, *rows.shape[-2:]) if is_mask else found
+    if not isinstance(network.criterion, Segmentation):
+        return found
+    masks = found[0].reshape(-1, *rows.shape[-2:], network.criterion.masks)
+    # Where each region has a mask of its own, the last that marks a pixel is the one drawn.
+    return (masks * (masks % 2)).max(-1) if network.criterion.thresholds else masks[..., 0]
 
 
 def _frame(source: Any, place: float, device: torch.device | None = None) -> torch.Tensor:
@@ -153,7 +156,7 @@ def _with_masks(
     colours = np.zeros((labels.max() + 1, 3), int)
     colours[largest_first] = np.resize(_CLASS_COLOURS, (len(largest_first), 3))
     named = largest_first[:_MOST_TAGS]
-    legend = [(name_of(label, criterion.names), colours[label].tolist()) for label in named]
+    legend = [(criterion.name_of(label), colours[label].tolist()) for label in named]
     drawn = []
     for picture, mask in zip(pair, masks, strict=True):
         pixels = np.array(picture, float)

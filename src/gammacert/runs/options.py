@@ -69,7 +69,7 @@ class DecodeOptions:
         "How many bits of 16-bit data are in use (16).", stored="settings", served=True
     )
     window: tuple[float, float] | None = of_data(
-        "For DICOM and NIfTI: transform inside this window.",
+        "For DICOM and NIfTI: the window. Gain acts before it, and other changes after.",
         "CENTRE WIDTH",
         "settings",
         served=True,
@@ -109,7 +109,7 @@ class NetworkOptions:
     )
     threshold: float | Sequence[float] | None = of_model(
         "Above this, a single output is class 1, a finding is present or a pixel is marked. "
-        "For multi-label, one for all outputs or one for each.",
+        "For findings or masks, one for all outputs or one for each.",
         "T[,T...]",
         typed_as=str,
     )
@@ -269,8 +269,16 @@ class RunOptions(SeedOption, ProgressOption, DataOptions, ModelOptions, Transfor
 
 @dataclass(frozen=True, kw_only=True)
 class ComparisonOptions:
-    iou: float | None = of_task("The least overlap, for detection (0.5) or segmentation (0.9).")
+    iou: float | None = of_task(
+        "The least overlap of a box (0.5), or of each class of a mask (0.9)."
+    )
     score: float | None = of_task("For detection: a box above this score must hold (0.5).")
+    leeway: float | None = of_task(
+        "For detection: how far below --score a box may fall and still count as there (0)."
+    )
+    least_pixels: int | None = of_task(
+        "For segmentation: leave out a class with fewer pixels than this in both masks (10)."
+    )
     cosine: float | None = of_task("For embedding: the least cosine with the original's.")
     within: float | None = of_task("For regression: how far an output may move.")
 
@@ -305,9 +313,9 @@ class GuaranteeOptions(GatedOptions):
     )
     group: Any = of_data(
         "The column that names each input's patient or other group, which becomes the unit of "
-        "the bound and of a sample. In Python also a value for each input in memory.",
+        "the bound and of a sample, or none. In Python also a value for each input in memory.",
         "COLUMN",
-        typed_as=str,
+        typed_as=list[str],
     )
 
 

@@ -11,7 +11,7 @@ from gammacert.models.model import Model
 from gammacert.python_code import function_digest, imports_digest, load_object
 from gammacert.runs.spec import RunSpec
 
-_OPTIONS = ("threshold", "iou", "score", "cosine", "within")
+_OPTIONS = ("threshold", "iou", "score", "leeway", "least_pixels", "cosine", "within")
 _USUAL = "classify"
 
 
@@ -36,7 +36,8 @@ def criterion_for(spec: RunSpec, model: Model) -> Criterion:
         if is_own or key not in _takes(name):
             others = " or ".join(other for other in CRITERIA if key in _takes(other))
             raise UsageError(
-                f"--{key} goes with the task {others}, not {name}. Give that --task, or drop it."
+                f"--{key.replace('_', '-')} goes with the task {others}, not {name}. Give that "
+                "--task, or drop it."
             )
     # Before the criterion is built, which might first ask for an option that would not help.
     smooths = spec.command in ("certify", "predict") or spec.smoothed
@@ -47,6 +48,13 @@ def criterion_for(spec: RunSpec, model: Model) -> Criterion:
             "`prove` or a plain `scan`."
         )
     return _custom(spec.task, name) if is_own else CRITERIA[name](model, **given)
+
+
+def stored_criterion(spec: RunSpec) -> Criterion | None:
+    """That of a stored run, for comparing its answers. None for a rule of the user's own."""
+    if spec.task not in CRITERIA:
+        return None
+    return criterion_for(spec.with_(threshold=None), Model(lambda batch: batch))
 
 
 def task_settings(spec: RunSpec, model: Model, criterion: Criterion) -> dict[str, Any]:
