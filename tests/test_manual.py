@@ -106,7 +106,7 @@ def test_medical_images():
     save(Path("c.tif"), pixels * 16)
     rows = ["file,label,patient", "a.dcm,normal,0", "c.tif,finding,1"]
     for patient in range(1, 29):
-        save(Path(f"{patient}.png"), pixels * 16)
+        save(Path(f"{patient}.png"), pixels * 16 + patient)
         rows.append(f"{patient}.png,finding,{patient}")
     Path("labels.csv").write_text("\n".join(rows))
     weights = {"0.weight": torch.ones(4, 1, 5, 5), "0.bias": torch.zeros(4)}

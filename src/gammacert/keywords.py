@@ -14,8 +14,14 @@ R = TypeVar("R")
 
 _VALUE = r"-?\d[\w.]*(?<!\.)|[\w:=-]+(?:[,:][\w:=-]+)+|map|count|double-smoothing|data-set|paper"
 _VALUE += r"|per-image|original|resized|cpu|gain|rescale|none|nearest|floor|multi-label|detection"
+_VALUE += r"|classify|regression|embedding|segmentation|gamma|exposure|lossless|cuda|ogg"
+_VALUE += r"|absent|present"
 _FLAG = re.compile(rf"(?<![^\s`(])--([a-z][a-z-]*[a-z])((?: (?:{_VALUE})(?![\w-])){{0,2}})")
 _KEYWORDS = {"from": "from_run", "no-pictures": "pictures=False"}
+_ONLY_IN_THE_COMMAND = {
+    "require": "For a gate, call `meets` on the Results, as in results.meets(0.9).",
+    "json": "Call `summary` on the Results.",
+}
 
 
 def with_keywords(message: str, renamed: dict[str, str] = _KEYWORDS) -> str:
@@ -45,7 +51,8 @@ def public(function: Callable[P, R], renamed: dict[str, str] = _KEYWORDS) -> Cal
         for name in keywords.keys() - known.keys():
             nearest = difflib.get_close_matches(name, known, n=1, cutoff=0)[0]
             called = function.__qualname__.removesuffix(".__init__")
-            raise TypeError(f"{called}() takes no keyword {name!r}. The nearest is {nearest!r}.")
+            remedy = _ONLY_IN_THE_COMMAND.get(name, f"The nearest is {nearest!r}.")
+            raise TypeError(f"{called}() takes no keyword {name!r}. {remedy}")
         try:
             return function(*arguments, **keywords)
         except (UsageError, DivergedError) as error:

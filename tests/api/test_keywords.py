@@ -73,3 +73,12 @@ def test_only_the_readers_and_the_pipeline_ask_what_kind_of_input_or_transformat
             ):
                 asked.append(f"{path.name}:{node.lineno}")
     assert not asked
+
+
+def test_a_remedy_in_python_has_its_value_and_a_gate_points_to_meets():
+    with pytest.raises(gammacert.UsageError, match="task='segmentation'"):
+        gammacert.scan(lambda batch: batch, flat(9))
+    with pytest.raises(gammacert.UsageError, match="transform='exposure'"):
+        gammacert.scan(brightness, flat(9), range=("-1EV", "1EV"))
+    with pytest.raises(TypeError, match=r"results\.meets"):
+        gammacert.audit(brightness, flat(9), require=0.9)

@@ -124,12 +124,19 @@ def test_what_a_model_prints_stays_out_of_the_json(tmp_path):
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
-@pytest.mark.parametrize("full_disk", [True, False])
-def test_output_to_a_full_disk_or_a_closed_pipe_gives_status_4(full_disk):
-    reading, writing = os.pipe()
-    os.close(reading)
-    with open("/dev/full", "w") as disk, open(writing, "w") as pipe:
+def test_output_to_a_full_disk_gives_status_4():
+    with open("/dev/full", "w") as disk:
         line = [sys.executable, "-m", "gammacert", "bounds", "--pa", "0.9"]
-        done = subprocess.run(line, stdout=disk if full_disk else pipe, stderr=subprocess.PIPE)
+        done = subprocess.run(line, stdout=disk, stderr=subprocess.PIPE)
     assert done.returncode == 4 and done.stderr.startswith(b"Stopped by")
     assert done.stderr.count(b"\n") == 1
+
+
+def test_a_closed_pipe_leaves_the_status_to_the_gate(tmp_path):
+    reading, writing = os.pipe()
+    os.close(reading)
+    words = ["scan", *project(tmp_path), "--range", "0.5", "2", "--require", "0.9"]
+    with open(writing, "w") as pipe:
+        line = [sys.executable, "-m", "gammacert", *words]
+        done = subprocess.run(line, stdout=pipe, stderr=subprocess.PIPE)
+    assert done.returncode == 1 and b"Not met" in done.stderr and b"Pipe" not in done.stderr

@@ -1,3 +1,5 @@
+import nibabel
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -6,6 +8,7 @@ import gammacert
 from gammacert import UsageError
 
 from samples import brightness, flat, noise, save
+from simulated_gpu import SimulatedGpu
 
 
 def small_network(**batch_norm):
@@ -39,9 +42,14 @@ def test_a_module_that_needs_contiguous_memory_gets_it():
         (lambda batch: batch.mean((1, 2, 3)), {}, "needs `threshold`"),
         (lambda batch: batch.mean((1, 2, 3))[:, None], {}, "needs `threshold`"),
         (brightness, {"threshold": 0}, "leave out `threshold`"),
-        (lambda batch: (brightness(batch), batch), {}, "returns a tuple"),
+        (
+            lambda batch: (brightness(batch), batch),
+            {},
+            r"tuple of \[float32 of shape \(1, 2.*`output`",
+        ),
+        (lambda batch: [batch.numpy()], {}, r"list of \[float32 of shape \(1, 3.*\. Wrap"),
         (lambda batch: batch, {}, "one row of logits"),
-        (nn.Conv2d(5, 2, 1), {}, r"shape \(5, 3, 4, 4\).*5 channels"),
+        (nn.Conv2d(5, 2, 1), {}, r"shape \(1, 3, 4, 4\).*5 channels"),
         (brightness, {"classes": ["a", "b", "c"]}, "has 3 class names"),
         (small_network(track_running_stats=False), {}, "not independent"),
         (lambda batch: brightness(batch - batch.mean() + 0.4), {}, "not independent"),
@@ -53,6 +61,46 @@ def test_a_misfit_is_explained_before_anything_is_written(model, options, messag
     with pytest.raises(UsageError, match=message):
         gammacert.certify(model, flat(100), out=tmp_path / "run", **options, seed=0)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_dictionary_with_logits_is_read():
+    results = gammacert.scan(
+        lambda batch: {"loss": None, "logits": brightness(batch)}, flat(9, 250)
+    )
+    assert [record.prediction for record in results] == [0, 1]
+
+
+@pytest.fixture
+def volume(tmp_path):
+    values = np.zeros((16, 16, 8), np.uint8)
+    values[4:12, 4:12, 2:6] = 200
+    nibabel.save(nibabel.Nifti1Image(values, np.eye(4)), path := tmp_path / "scan.nii.gz")
+    return path
+
+
+@pytest.mark.parametrize("batch_size", [None, 1])
+@pytest.mark.parametrize(("layer", "layout"), [(nn.Conv3d, "NCDHW"), (nn.Conv2d, "NCHW")])
+def test_the_layout_does_not_depend_on_the_batch_size(layer, layout, batch_size, volume):
+    network, task = layer(1, 1, 3, padding=1), {"task": "segmentation", "threshold": 0}
+    results = gammacert.scan(
+        lambda batch: network(batch), volume, range=(1, 1.01), batch_size=batch_size, **task
+    )
+    assert results.manifest.model.preprocessing.endswith(layout)
+
+
+def test_an_error_of_a_3d_network_gives_the_shape_that_it_got(volume):
+    with pytest.raises(UsageError, match=r"fails on a float32 batch of shape \(1, 1, 8, 16, 16\)"):
+        gammacert.scan(nn.Sequential(nn.Conv3d(1, 2, 1), nn.Linear(5, 2)), volume)
+    with pytest.raises(UsageError, match=r"returns the shape \(1, 2, 8, 16, 16\)"):
+        gammacert.scan(nn.Conv3d(1, 2, 1), volume)
+
+
+def test_a_function_around_a_module_on_a_gpu_is_told_to_name_the_device():
+    with SimulatedGpu():
+        network = small_network().eval().cuda()
+        with pytest.raises(UsageError, match="device='cuda'"):
+            gammacert.scan(lambda batch: network(batch), flat(9))
+        assert not gammacert.scan(lambda batch: network(batch), flat(9), device="cuda").errors
 
 
 def test_one_column_is_decided_by_its_threshold():

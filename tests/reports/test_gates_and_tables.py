@@ -191,3 +191,15 @@ def test_the_plain_claim_of_an_audit_names_the_settings_that_were_drawn():
     claim = page.partition("The claim.")[2].partition("</p>")[0]
     assert "gain in [0.5, 2] for each of red, green and blue, saved without loss" in claim
     assert "log scale" in claim
+
+
+def test_the_table_gives_a_varied_audits_accuracy_and_each_runs_storage_and_method(tmp_path):
+    given = {"data": flat(30, 220, 40, 126), "labels": [0, 1, 0, 0], "seed": 0}
+    changes = {"exposure": ("-0.1EV", "0.1EV"), "gamma": (0.8, 1.25)}
+    audited = gammacert.audit(brightness, vary=changes, store="jpeg:90", tolerance=0.3, **given)
+    counted = gammacert.certify(brightness, method="count", passes=200, range=(0.8, 1.25), **given)
+    gammacert.report(audited, counted, out=tmp_path / "table.md")
+    head, _, first, second = (tmp_path / "table.md").read_text(encoding="utf-8").splitlines()
+    assert "exposure in" in head and "gamma in" in head
+    assert "| jpeg:90 | audit, tolerance 0.3" in first and "| 0.750 |" in first
+    assert "| floating point | count, n = 200, alpha 0.001 |" in second

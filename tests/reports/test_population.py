@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from scipy import stats
 
 import gammacert
@@ -23,7 +24,7 @@ def exact(holding, units, confidence=0.95):
 
 
 def test_a_proof_gives_the_exact_binomial_bound_overall_and_for_each_class():
-    images, labels = flat(*[20] * 6, 120, 120, 250, 250, 250, 20), [0] * 8 + [1] * 4
+    images, labels = flat(*range(20, 26), 120, 121, 250, 251, 252, 26), [0] * 8 + [1] * 4
     results = gammacert.prove(brightness, images, labels=labels, confidence=0.9, **NARROW)
     summary = results.summary()
     assert summary["population_lower"] == pytest.approx(exact(9, 12, 0.9))
@@ -32,22 +33,38 @@ def test_a_proof_gives_the_exact_binomial_bound_overall_and_for_each_class():
     assert 0.5247 < exact(9, 12, 0.9) < 0.525  # To nearest, it would read 52.5%.
     for text in (str(results), results.html()):
         assert "least 52.4%" in text and "12 inputs are an independent random sample" in text
-        assert "sensitivity" in text and "on its own with 90% confidence" in text
+        assert "sensitivity" not in text and "90% confidence on its own" in text
     assert results.meets(0.52) and not results.meets(0.53)
 
 
 def test_a_certificate_pays_its_alpha():
-    results = gammacert.certify(brightness, flat(5, 5, 250), alpha=0.05, seed=0, **NARROW)
+    results = gammacert.certify(brightness, flat(5, 6, 250), alpha=0.05, seed=0, **NARROW)
     assert results.summary()["population_lower"] == pytest.approx(0.05 ** (1 / 3) - 0.05)
 
 
 def test_a_group_holds_if_all_its_inputs_do_and_counts_once_for_each_of_its_classes():
-    images, labels = flat(20, 120, 250, 20, 20, 250), [0, 0, 1, 0, 0, 1]
+    images, labels = flat(20, 120, 250, 21, 22, 251), [0, 0, 1, 0, 0, 1]
     results = gammacert.prove(brightness, images, labels=labels, group=[*"aaabbc"], **NARROW)
     population = results.summary()["population"]
     assert [record.group for record in results] == [*"aaabbc"]
     assert population["lower"] == pytest.approx(exact(2, 3))
     assert [(one["holding"], one["units"]) for one in population["by_class"]] == [(1, 2), (2, 2)]
+
+
+def test_groups_that_share_a_copy_are_one_unit():
+    results = gammacert.prove(brightness, flat(20, 21, 21, 22, 23), group=[*"aabbc"], **NARROW)
+    assert results.summary()["population_lower"] == pytest.approx(exact(2, 2))
+
+
+def test_the_terminal_leaves_out_classes_of_one_input_and_answers_that_were_wrong_anyway():
+    def model(batch):
+        return -(batch.mean((1, 2, 3))[:, None] * 255 - torch.arange(5) * 50 - 20).abs()
+
+    # The first image is nearest to class 2 by 2 levels, and is labelled 3.
+    images, labels = flat(143, 20, 70, 120, 220), [3, 0, 1, 2, 4]
+    results = gammacert.prove(model, images, labels=labels, range=(0.95, 1.05))
+    assert results[0].counterexample["prediction"] == 3
+    assert "Refuted" not in str(results) and "of 1 held" not in str(results)
 
 
 @pytest.mark.parametrize("size", [1, 6])
@@ -73,7 +90,11 @@ def test_the_bound_fails_no_more_often_than_its_confidence_allows(size):
         records = [
             one for unit, held in zip(options, counted.tolist(), strict=True) for one in unit[held]
         ]
-        runs = (dataclasses.replace(one, records=records) for one in (made, apart))
+        singles = [dataclasses.replace(one, group=None) for one in records]
+        runs = (
+            dataclasses.replace(made, records=records),
+            dataclasses.replace(apart, records=singles),
+        )
         too_high += [one.population.overall.lower > truth for one in runs]
     assert 0 < too_high[0] <= 0.05 * trials
     if size > 1:
@@ -93,7 +114,7 @@ def test_a_limit_that_leaves_inputs_out_gives_no_bound_but_a_sample_does():
     def bound(data, **options):
         return gammacert.prove(brightness, data, **options, **NARROW).summary()["population_lower"]
 
-    images = flat(20, 20, 20)
+    images = flat(20, 21, 22)
     assert bound(images, limit=2) is bound(iter(images), limit=3) is None
     assert bound(images, limit=3) == bound(iter(images), limit=4) == pytest.approx(exact(3, 3))
     assert bound(images, sample=2) == pytest.approx(exact(2, 2))

@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 
 import gammacert
+from gammacert.reports.privacy import PublicText
 
-from samples import brightness, flat, project, run
+from samples import brightness, flat, project, run, save
 
 FORMAT_1 = Path(__file__).parents[1] / "runs/format-1"
 
@@ -97,3 +98,12 @@ def test_a_comparison_counts_the_inputs_that_the_later_run_lacks(tmp_path):
 def test_an_unknown_ending_is_not_made_a_folder(tmp_path):
     done = run("report", FORMAT_1, "--out", tmp_path / "t.docx")
     assert done.exit_code == 2 and ".html, .svg" in done.stderr and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["kids'/a.png", 'a "b"/c.png', "a, /b.png"])
+def test_a_relative_path_keeps_its_folders_whatever_they_end_in(name, tmp_path):
+    save(tmp_path / "data" / name, flat(120)[0])
+    results = gammacert.scan(brightness, tmp_path / "data", label_column="none", range=(0.5, 2))
+    public = PublicText({"run": results})
+    assert public(name) == name
+    assert public("Error in kids'/a.png: no '/home/me/b.png'") == "Error in kids'/a.png: no 'b.png'"

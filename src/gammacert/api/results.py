@@ -21,8 +21,6 @@ from gammacert.theory.intervals import Interval
 class Results(Run):
     """A run's records, in the order of its inputs. `print` gives the summary."""
 
-    folder: Path | None = None
-
     def __len__(self) -> int:
         return len(self.records)
 
@@ -64,10 +62,12 @@ class Results(Run):
         """Whether the run is finished, and its claim holds for at least this share of inputs.
 
         This is the test of `--require`, so for a run with a `confidence` it judges the
-        population bound. Raises `UsageError` for a run that cannot be gated.
+        population bound. A model that gives 10 or more different inputs one answer meets nothing,
+        unless labels show that answer to be right. Raises `UsageError` for a run that cannot be
+        gated.
         """
         check_gate(require, self.manifest)
-        return self.finished and self.gated_share() >= require
+        return self.reaches(require)
 
     def html(self, pictures: bool = True) -> str:
         """The report. It has thumbnails if the run was stored with `out`."""

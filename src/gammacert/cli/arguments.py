@@ -13,6 +13,11 @@ from typer.core import TyperCommand
 from gammacert.errors import UsageError
 from gammacert.runs.options import Option, described
 
+_GIVEN_ONCE = {
+    "transform": "For several changes at once, use `audit` with a --vary NAME=LO:HI for each.",
+    "group": "Give the widest unit, such as the patient rather than the visit.",
+}
+
 
 class WithRanges(TyperCommand):
     """Typer has no option that is a repeated pair, so each `--range LO HI` becomes `LO,HI`."""
@@ -71,12 +76,10 @@ def _plain_type(declared: Any) -> Any:
 
 
 def as_keywords(arguments: dict[str, Any]) -> dict[str, Any]:
-    """The parser gives a list for --transform, since it would silently keep the last of several."""
-    if not (names := arguments.get("transform")):
-        return arguments | ({"transform": None} if "transform" in arguments else {})
-    if len(names) > 1:
-        raise UsageError(
-            "A run takes one --transform. For several changes at once, use `audit` with a --vary "
-            "NAME=LO:HI for each."
-        )
-    return arguments | {"transform": names[0]}
+    """The parser gives a list for these flags, since it would silently keep the last of several."""
+    for name, remedy in _GIVEN_ONCE.items():
+        if len(values := arguments.get(name) or ()) > 1:
+            raise UsageError(f"A run takes one --{name}. {remedy}")
+        if name in arguments:
+            arguments[name] = values[0] if values else None
+    return arguments

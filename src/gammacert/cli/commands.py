@@ -10,7 +10,7 @@ import typer
 
 import gammacert
 from gammacert.cli.arguments import WithRanges, as_keywords, flag, with_flags_of
-from gammacert.cli.display import NOT_MET, explained, prints_to_stderr, say, show
+from gammacert.cli.display import NOT_MET, explained, prints_to_stderr, say, show, write
 from gammacert.runs import options
 from gammacert.theory.intervals import parse_factor
 
@@ -118,7 +118,7 @@ def export(path: Any, given: options.ExportOptions, as_json: bool) -> int:
 def conversion_error(estimate: Any, given: options.ConversionOptions, as_json: bool) -> int:
     """Estimate the paper's bound E on the error of storing a changed image."""
     if as_json:
-        typer.echo(json.dumps(estimate.summary(), indent=2))
+        write(json.dumps(estimate.summary(), indent=2))
     else:
         say(
             f"{estimate}\nPlot: {Path(given.out, 'conversion-error.png')}"

@@ -7,6 +7,7 @@ import shutil
 import sys
 import textwrap
 import traceback
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from typing import TYPE_CHECKING
@@ -26,9 +27,13 @@ def say(text: object) -> None:
     """Prose is wrapped for a terminal, and left in single lines for a log."""
     width = min(shutil.get_terminal_size().columns, 100) if sys.stdout.isatty() else sys.maxsize
     for line in str(text).split("\n"):
-        typer.echo(
-            textwrap.fill(printable(line), width, break_long_words=False, break_on_hyphens=False)
-        )
+        write(textwrap.fill(printable(line), width, break_long_words=False, break_on_hyphens=False))
+
+
+def write(text: str) -> None:
+    """A reader such as `head` may have gone, which must not change the exit status."""
+    with suppress(BrokenPipeError):
+        typer.echo(text)
 
 
 def complain(text: object) -> None:
@@ -41,7 +46,9 @@ def complain(text: object) -> None:
 def explained() -> Iterator[None]:
     """End any failure with a message and its status. Python's own status, 1, means "not met"."""
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: complain(f"Warning: {message}")
+            yield
     except BaseException as error:
         if os.environ.get("GAMMACERT_TRACEBACK"):
             for line in traceback.format_exc().splitlines():
@@ -105,7 +112,7 @@ def show(results: "Results", require: float | None = None, as_json: bool = False
         summary = results.summary()
         if require is not None:
             summary |= {"require": require, "gated_share": results.gated_share(), "met": met}
-        typer.echo(json.dumps(summary, indent=2))
+        write(json.dumps(summary, indent=2))
     else:
         say(results)
         if results.folder is not None:
@@ -117,8 +124,7 @@ def show(results: "Results", require: float | None = None, as_json: bool = False
         elif results.data_set_bound() is not None:
             share = f"the guaranteed {share}"
         if not met:
-            below = f"{share} is below {require:g}"
-            complain(f"Not met: {below if results.finished else 'the run is unfinished'}.")
+            complain(f"Not met: {results.obstacle() or f'{share} is below {require:g}.'}")
             return NOT_MET
         if not as_json:
             say(f"Met: {share} is at least {require:g}.")

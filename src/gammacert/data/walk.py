@@ -8,7 +8,8 @@ from gammacert.data.files import is_input
 from gammacert.errors import UsageError
 
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "__pycache__"}
-_RUN_FILES = {"run.json", "results.jsonl", "report.html", "pictures.json", "counterexamples"}
+_RUN_FILES = {"run.json", "results.jsonl", "report.html", "pictures.json"}
+_RUN_FILES |= {"counterexamples", "original-answers"}
 
 
 @dataclass

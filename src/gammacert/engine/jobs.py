@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from gammacert.criteria.criterion import Answer, Criterion, Prediction, Rows
+from gammacert.data.content import content_digest
 from gammacert.data.inputs import Input
 from gammacert.engine.failures import as_input_error
 from gammacert.engine.renderer import Piece, Renderer
@@ -39,6 +40,10 @@ class Finished:
     """What each outcome in the verdict stands for."""
     change: dict[str, Any] | None = None
     """How a counterexample's answer differs from the original's, as the judge describes it."""
+    original: Any = None
+    """Under a task without classes, the model's answer on the unchanged input."""
+    content: str | None = None
+    """A digest of the decoded input, which is the same for its copies under other names."""
 
 
 @dataclass(frozen=True)
@@ -69,12 +74,14 @@ class Job:
         self._answers: list[Answer] = []
         self._file: tuple[str, bytes] | None = None
         self._change: dict[str, Any] | None = None
+        self._content: str | None = None
         self._confirming = False
         self._leads: Counter[int] = Counter()
         """For each outcome, the passes that it won outright, less those that it won on a tie."""
         try:
             self._source = opened()
             self.shape = shared.renderer.shape(self._source)
+            self._content = content_digest(self._source.signal)
         except InputError as error:
             self.fail(as_input_error(error))
             return
@@ -88,7 +95,9 @@ class Job:
     def nbytes(self) -> int:
         if self.finished is None:
             return self._source.nbytes
-        return len(self.finished.file[1]) if self.finished.file else 0
+        file, answer = self.finished.file, self.finished.original
+        arrays = answer if isinstance(answer, list | tuple) else [answer]
+        return (len(file[1]) if file else 0) + sum(getattr(one, "nbytes", 0) for one in arrays)
 
     def take(self, most: int) -> Piece:
         """The query's next passes."""
@@ -141,7 +150,10 @@ class Job:
         met.add(found.prediction if found else None)
         named = {one: None if one is None else judge.prediction(one) for one in met}
         file = self._file if found else None
-        self.finished = Finished(verdict, self._passes, file, named, self._change)
+        original = None if verdict.status == "error" else judge.original
+        self.finished = Finished(
+            verdict, self._passes, file, named, self._change, original, self._content
+        )
         # A finished job may wait long for those before it, and must not hold its input meanwhile.
         for name in ("_source", "_search", "_judge", "query"):
             vars(self).pop(name, None)

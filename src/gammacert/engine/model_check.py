@@ -1,13 +1,14 @@
 """Try a model on one input before a run: explain what is wrong, and settle how it is run."""
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 import torch
 
-from gammacert.criteria.criterion import GROSS, Criterion
-from gammacert.data.signals import Signal
+from gammacert.criteria.criterion import GROSS, Criterion, Rows
+from gammacert.data.signals import AS_NIFTI, Signal
 from gammacert.engine import devices
 from gammacert.engine.backends import in_layout
 from gammacert.engine.failures import stop_if_transient
@@ -16,6 +17,7 @@ from gammacert.errors import InputError, UsageError, describe
 from gammacert.models.model import Model
 from gammacert.pipeline.media.registry import medium_of
 from gammacert.pipeline.pipeline import Pipeline
+from gammacert.pipeline.preprocessing import Preprocess
 
 _BATCH_NORMS = (
     torch.nn.BatchNorm1d,
@@ -45,23 +47,84 @@ def check_model(
     """With a `batch_size` of 1, the model runs exactly as it was given, on one input a call."""
     _refuse_batch_statistics(model)
     guesses = medium_of(signal).guesses(signal, model.preprocess, not model.layout_known)
-    first, *others = (
+    networks = [
         Network(replace(model, preprocess=one), criterion, device, batch_size=batch_size)
         for one in guesses
+    ]
+    if len({one.layout for one in guesses}) > 1:
+        networks.sort(key=lambda network: _may_lack_an_axis(network, signal))
+    errors: list[UsageError] = []
+    for network in networks:
+        try:
+            return _check(network, signal)
+        except (_MisfitError, InputError) as error:
+            stop_if_transient(error)
+            errors.append(error)
+    # Outputs that do not fit say more than a failure does, since that layout could be run.
+    raise next((one for one in errors if isinstance(one, InputError)), None) or _misfit(
+        errors, networks[0].model.preprocess
     )
+
+
+def _may_lack_an_axis(network: Network, signal: Signal) -> bool:
+    """Whether a network that is given single slices or frames fails on two at once.
+
+    torch's 3-D layers take a batch of one image for one volume without a batch axis, so a single
+    image shows nothing about the layout.
+    """
+    if network.model.preprocess.takes_clips:
+        return False
+    with suppress(Exception):
+        pair = _plain(network.model).batch_at(signal, network.device, 1, 1)
+        with torch.inference_mode():
+            network.model.forward(network.normalised(pair)[:2])
+        return False
+    return True
+
+
+def _plain(model: Model) -> Pipeline:
+    return replace(Pipeline.plain(model.preprocess, model.prepare), stage="resized")
+
+
+def _outputs(network: Network, batch: torch.Tensor) -> Rows:
+    """Raises `_MisfitError` with the shape that the model was really given."""
     try:
-        return _check(first, signal)
-    except (_MisfitError, InputError) as error:
-        stop_if_transient(error)
-        for other in others:
-            with suppress(_MisfitError, InputError):
-                return _check(other, signal)
+        return network(batch)
+    except UsageError:
         raise
+    except Exception as error:
+        stop_if_transient(error)
+        count, *sides = network.normalised(batch).shape
+        if network.rows:
+            count = 1 if network.rows == 1 else count * network.rows // len(batch)
+        raise _MisfitError(
+            f"a float32 batch of shape {(count, *sides)}, prepared as: {network.model.preprocess} "
+            f"({describe(error)})"
+        ) from error
+
+
+def _misfit(errors: list[UsageError], steps: Preprocess) -> UsageError:
+    """What was tried, and the remedy for the likeliest cause."""
+    tried = ". It also fails on ".join(map(str, errors))
+    if re.search("same device|cuda.*should be the same", tried):
+        remedy = "Its weights seem to be on a GPU. Name that with --device, as in --device cuda."
+    else:
+        remedy = (
+            "If it takes only one input a call, add --batch-size 1. If it expects another size, "
+            "layout or number of channels, say so with --preprocess."
+        )
+    if steps.volume:
+        remedy += " Several sequences or modalities of one case are not supported."
+    elif "conv3d" in tried:
+        remedy += f" {AS_NIFTI}."
+    failure = UsageError(f"The model fails on {tried}. {remedy}")
+    failure.__cause__ = errors[0].__cause__
+    return failure
 
 
 def _check(network: Network, signal: Signal) -> Checked:
     model, agree = network.model, network.criterion.agree
-    pipeline = replace(Pipeline.plain(model.preprocess, model.prepare), stage="resized")
+    pipeline = _plain(model)
     batch = pipeline.batch_at(signal, network.device, 1, 0.3)
     plain = batch[:1]
     fills_a_batch = model.preprocess.in_three_dimensions and network.batch_rows(plain.numel()) == 1
@@ -74,22 +137,13 @@ def _check(network: Network, signal: Signal) -> Checked:
         network = network.with_(rows=1)
     elif model.precision is not None:
         rows = network.batch_rows(plain.numel())
-        network = _faster(network.with_(model=replace(model, precision=None)), batch)
+        # In TF32 the folded copy would differ from the model, so the two are compared without it.
+        with devices.evaluating(exact := replace(model, precision=None), network.device):
+            network = _faster(network.with_(model=exact), batch)
         network = network.with_(model=model, rows=rows)
-    try:
-        alone = joined([network(row) for row in batch.split(1)])
-        repeats = all(agree(alone[:1], network(plain), 1e-6) for _ in range(3))
-        together = network(batch)
-    except UsageError:
-        raise
-    except Exception as error:
-        stop_if_transient(error)
-        raise _MisfitError(
-            f"The model fails on a float32 batch of shape {tuple(batch.shape)}, prepared as: "
-            f"{model.preprocess} ({describe(error)}). If it takes only one input a call, add "
-            "--batch-size 1. If it expects another size, layout or number of channels, say so "
-            "with --preprocess."
-        ) from error
+    alone = joined([_outputs(network, row) for row in batch.split(1)])
+    repeats = all(agree(alone[:1], _outputs(network, plain), 1e-6) for _ in range(3))
+    together = _outputs(network, batch)
     fitted = network.criterion.fitted(
         alone, lambda: joined([network(sign * (30 * plain + 1)) for sign in (1, -1)])
     )

@@ -17,7 +17,7 @@ from gammacert.keywords import public
 from gammacert.models.checkpoint import read_checkpoint
 from gammacert.models.description import as_described, description_in
 from gammacert.models.hugging_face import from_transformers, is_from_transformers, load_hugging_face
-from gammacert.models.model import Model, holders
+from gammacert.models.model import Model, has_parameters, holders
 from gammacert.models.onnx_models import check_whole_numbers, load_onnx
 from gammacert.models.onnx_network import OnnxNetwork
 from gammacert.models.outputs import Wrapper, chosen_output, with_output
@@ -195,6 +195,8 @@ def _from_object(found: Any, settings: dict[str, Any]) -> Model:
     is_timm = type(forward).__module__.startswith("timm.")
     headless = is_timm and getattr(forward, "num_classes", None) == 0
     model = with_torchvision_task(model)
+    if model.hides_weights is None:
+        model = replace(model, hides_weights=not (model.source or has_parameters(forward)))
     return replace(
         model,
         name=model.name or getattr(forward, "__name__", type(forward).__name__),

@@ -33,7 +33,7 @@ class Model:
     aliases: Sequence[Sequence[str]] = ()
     """Further names that each class answers to in labels."""
     source: str = ""
-    """A digest of the code or file behind `forward`, for what its tensors do not show."""
+    """A digest or a version of what is behind `forward`, such as a weights file or an endpoint."""
     fixed_batch: int = 1
     """Batches are best a multiple of this."""
     imports: str | None = None
@@ -59,6 +59,8 @@ class Model:
     """What it was trained under: the defaults for certifying and serving it."""
     trained_shape: Sequence[int] | None = None
     """Of the inputs that it was trained on, after the resizing, channels first."""
+    hides_weights: bool | None = None
+    """Whether its fingerprint misses its weights, as behind an endpoint. Loading works this out."""
 
     def __post_init__(self) -> None:
         if self.prepare is not None and self.preprocess.auto_gamma:
@@ -106,6 +108,11 @@ def holders(function: Any) -> list[Any]:
         names = inspect.getclosurevars(function)
         return [value for _, value in sorted({**names.globals, **names.nonlocals}.items())]
     return [getattr(function, "__self__", function)]
+
+
+def has_parameters(function: Any) -> bool:
+    modules = (one for one in holders(function) if isinstance(one, torch.nn.Module))
+    return any(next(module.parameters(), None) is not None for module in modules)
 
 
 def _tensors(function: Any) -> Iterator[torch.Tensor]:

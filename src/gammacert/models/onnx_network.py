@@ -59,7 +59,9 @@ class OnnxNetwork:
         if len(inputs) != 1 or not 2 <= len(inputs[0].shape) <= 5 or kind not in _TYPES:
             found = "; ".join(f"{one.name}, a {one.type} of shape {one.shape}" for one in inputs)
             raise UsageError(
-                f"{self._name} takes {found}. Export it with one batch as its only input."
+                f"{self._name} takes {found}, and gammacert gives a model one batch. Wrap it in a "
+                "function that calls ONNX Runtime with the other inputs, and give that as "
+                "FILE.py:NAME."
             )
         self._input, self.kind = inputs[0].name, np.dtype(_TYPES[kind])
         self.outputs: list[str] = [one.name for one in outputs]

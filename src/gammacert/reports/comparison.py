@@ -1,9 +1,11 @@
 """Which inputs got worse from one run to another."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from gammacert.reports.summary import Run
+from gammacert.runs.answers import has_answer, same_answer
 from gammacert.runs.identity import same_model
 from gammacert.runs.manifest import ModelInfo
 from gammacert.runs.records import Record
@@ -80,6 +82,8 @@ class Comparison:
             return "the first run has errors, which leave unknown whether those inputs held"
         if not (old.data.fingerprint and new.data.fingerprint):
             return "only a stored run of data that can be read twice shows what its data was"
+        if not all(self._answer_is_known(*pair) for pair in self.pairs()):
+            return "one of them does not hold the model's answers on the unchanged inputs"
         return None if self.same_data else "their inputs, labels or groups differ"
 
     @property
@@ -92,9 +96,48 @@ class Comparison:
         return [(earlier[now.id], now) for now in self.after.records if now.id in earlier]
 
     def worse(self) -> list[tuple[Record, Record]]:
-        return [(old, new) for old, new in self.pairs() if self._is_worse(old, new)]
+        return self._worse
 
-    def _is_worse(self, old: Record, new: Record) -> bool:
+    @cached_property
+    def _worse(self) -> list[tuple[Record, Record]]:
+        return [pair for pair in self.pairs() if self._holds_less(*pair) or self.changed(*pair)]
+
+    def changed(self, old: Record, new: Record) -> bool:
+        """Whether the answer on the unchanged input is another, and no label shows it no worse."""
+        if "error" in (old.status, new.status):
+            return old.status != "error"
+        if self.before.manifest.spec.task != self.after.manifest.spec.task:
+            return False
+        if not _has_class(old):
+            return self._answer_is_known(old, new) and not self._same_answer(old.id)
+        # The smoothed model's answer is only a guess where it was not established.
+        settled = {old.status, new.status}.isdisjoint({"uncertified", "abstained"})
+        field = "prediction" if settled else "plain_prediction"
+        before, now = getattr(old, field), getattr(new, field)
+        if old.label is None or new.label is None:
+            names = getattr(old, f"{field}_name"), getattr(new, f"{field}_name")
+            return names[0] != names[1] if all(names) and self._same_names else before != now
+        return not _mistakes(now, new.label) <= _mistakes(before, old.label)
+
+    @cached_property
+    def _same_names(self) -> bool:
+        """Whether both models have the same classes, though perhaps in another order."""
+        first, second = (set(run.manifest.model.classes or ()) for run in (self.before, self.after))
+        return first == second
+
+    def _answer_is_known(self, old: Record, new: Record) -> bool:
+        sides = ((self.before.folder, old), (self.after.folder, new))
+        return "error" in (old.status, new.status) or all(
+            _has_class(record) or has_answer(folder, record.id) for folder, record in sides
+        )
+
+    @cached_property
+    def _same_answer(self) -> Callable[[str], bool]:
+        before, after = self.before, self.after
+        assert before.folder is not None and after.folder is not None
+        return same_answer(after.manifest, before.folder, after.folder)
+
+    def _holds_less(self, old: Record, new: Record) -> bool:
         if self._whole or (self.range and self.before.range == self.after.range):
             return self.before.holds(old) and not self.after.holds(new)
         if (span := self.range) is not None:
@@ -117,6 +160,17 @@ def are_tests_of_one_model(runs: Sequence[Run]) -> bool:
         return same_model(first, model)
 
     return len({run.manifest.command for run in runs}) > 1 and all(map(is_same, others))
+
+
+def _has_class(record: Record) -> bool:
+    return (record.prediction, record.plain_prediction) != (None, None)
+
+
+def _mistakes(answer: object, label: object) -> set[object]:
+    """The findings that are wrong or, for one class, whether it is."""
+    if isinstance(answer, tuple) and isinstance(label, tuple):
+        return set(answer) ^ set(label)
+    return set() if answer == label else {"wrong"}
 
 
 def _transformation(run: Run) -> list[object]:

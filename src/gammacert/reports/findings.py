@@ -18,12 +18,11 @@ def by_finding(run: "Run") -> list[dict[str, Any]]:
     if run.manifest.spec.task != "multi-label":
         return []
     counts: dict[str, Counter[int]] = {
-        key: Counter() for key in ("found", "held", "lost", "new", "labelled", "wrong")
+        key: Counter() for key in ("found", "lost", "new", "labelled", "wrong")
     }
     for record in run.judged:
         found, label = _findings(record.prediction), _findings(record.label)
         counts["found"].update(found)
-        counts["held"].update(found if run.measure and run.holds(record) else ())
         for kind in ("lost", "new"):
             counts[kind].update((record.counterexample or {}).get("change", {}).get(kind, ()))
         counts["labelled"].update(label)

@@ -1,5 +1,6 @@
 """What a reader must know before trusting a run's figures."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ if TYPE_CHECKING:
 
 _FEWEST_INPUTS = 10
 """With fewer, a pattern in the answers may well be chance."""
-_NAMED = 3
+_FEWEST_OF_A_CLASS = _NAMED = 3
 
 
 def notes_on(run: "Run") -> list[str]:
@@ -19,14 +20,16 @@ def notes_on(run: "Run") -> list[str]:
 
 def warnings_on(run: "Run") -> list[str]:
     """The notes that are about the whole run."""
-    kinds = (_unfinished, _labels, _near_chance, _one_answer, _nothing_found, _noise, _gain)
+    kinds = [_unfinished, _labels, _near_chance, _one_answer, _lost_classes, _nothing_found]
+    kinds += [_noise, _gain]
     return [note for kind in kinds for note in kind(run)]
 
 
 def first_counterexamples(run: "Run") -> list[str]:
-    """For the terminal, which has no pictures."""
+    """For the terminal, which has no pictures. An answer that was wrong anyway is left out."""
     classes, lines = run.manifest.model.classes or (), []
-    found = [(record, record.counterexample) for record in run.records if record.counterexample]
+    lost = (record for record in run.records if record.label is None or record.right)
+    found = [(record, record.counterexample) for record in lost if record.counterexample]
     for record, example in found[:_NAMED]:
         if "change" in example:
             change = example["change"]["text"]
@@ -67,16 +70,54 @@ def _near_chance(run: "Run") -> Iterator[str]:
         )
 
 
-def _one_answer(run: "Run") -> Iterator[str]:
+def one_answer(run: "Run") -> str | None:
+    """Why the run fails every gate, if its model gives all inputs the same answer."""
     answered = [record for record in run.judged if record.prediction is not None]
-    if len(answered) < _FEWEST_INPUTS or len({record.prediction for record in answered}) > 1:
-        return
-    first = answered[0]
-    if any(record.label != first.prediction for record in answered):
+    inputs = len({record.content or record.id for record in answered or run.judged})
+    if inputs < _FEWEST_INPUTS:
+        return None
+    if run.manifest.answers_differ is False:
+        fault = f"The task's rule cannot tell the answers on {inputs:,} different inputs apart."
+        remedy = "tighten the task's limit, or add inputs whose answers differ"
+    elif len({record.prediction for record in answered}) == 1 and any(
+        record.label != record.prediction for record in answered
+    ):
+        name = answered[0].prediction_name or answered[0].prediction
+        fault = f"All {len(answered):,} answers are class {name}."
+        remedy = "or give labels if the data holds only that class"
+    else:
+        return None
+    return (
+        f"{fault} A model that ignores its input is stable too, so this run meets no requirement. "
+        f"Check the preprocessing (input scale, normalisation and threshold), {remedy}."
+    )
+
+
+def _one_answer(run: "Run") -> Iterator[str]:
+    if note := one_answer(run):
+        yield note
+
+
+def _lost_classes(run: "Run") -> Iterator[str]:
+    """A rare class or finding can be lost altogether while nearly all inputs hold."""
+    holds = defaultdict(list)
+    for record in run.records if run.measure else ():
+        answer = record.label if run.labelled else record.prediction
+        for index in answer if isinstance(answer, tuple) else [answer]:
+            holds[index].append(run.holds(record))
+    overall, names = run.held / max(run.total, 1), run.manifest.model.classes or ()
+    weak = [
+        f"{sum(held):,} of {len(held):,} for {name_of(index, names, 'class ')}"
+        for index, held in sorted(holds.items(), key=lambda item: sum(item[1]) / len(item[1]))
+        if index is not None
+        and len(held) >= _FEWEST_OF_A_CLASS
+        and sum(held) < overall * len(held) / 2
+    ]
+    if weak:
+        more = f", and {len(weak) - _NAMED:,} more" if len(weak) > _NAMED else ""
         yield (
-            f"All {len(answered):,} answers are class {first.prediction_name or first.prediction}. "
-            "A model that always gives one answer is stable, but useless. Unless the data holds "
-            "only that class, check the model's input scale, normalisation and threshold."
+            f"Some classes hold far less often than the rest: {', '.join(weak[:_NAMED])}{more}. A "
+            "requirement judges all inputs together, and can be met although such a class is lost."
         )
 
 

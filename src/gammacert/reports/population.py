@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import scipy
+
 from gammacert.reports.text import percent
 from gammacert.runs.gate import CONFIDENCE, lacks_population_bound
 from gammacert.runs.records import Record
@@ -31,6 +33,8 @@ class Population:
     """By label. A group is a unit of each class that it has, with its inputs of that class."""
     confidence: float
     group: str | None
+    copies: int = 0
+    """How many inputs have the same content as an earlier one."""
 
     @property
     def level(self) -> str:
@@ -48,14 +52,19 @@ class Population:
         )
         if self.group:
             text += f" They are grouped by {self.group}, and one holds only if all its inputs do."
+        if self.copies:
+            text += (
+                f" Inputs with the same content count as one, and {self.copies:,} repeat an "
+                "earlier one."
+            )
         return text
 
     @property
     def about_classes(self) -> str:
-        text = f"Each class's bound holds on its own with {self.level}, not all at once."
-        if len(self.by_class) == 2:
-            text += " That of the positive class is its sensitivity, and the other its specificity."
-        return text
+        return (
+            f"A class's bound is on the share of its {self.units} that are right and hold. Each "
+            f"has {self.level} on its own, not all at once."
+        )
 
     def summary(self) -> dict[str, Any]:
         return vars(self.overall) | {
@@ -70,12 +79,12 @@ def population_of(run: "Run") -> Population | None:
     if not run.finished or lacks_population_bound(run.manifest):
         return None
     spec = run.manifest.spec
-    confidence = spec.confidence or CONFIDENCE
+    confidence, unit_of = spec.confidence or CONFIDENCE, _units(run.records)
 
     def bound(records: Iterable[Record]) -> Bound:
-        units: dict[str | None, bool] = {}
+        units: dict[object, bool] = {}
         for record in records:
-            unit = record.group if spec.group else record.id
+            unit = unit_of[record.id]
             units[unit] = units.get(unit, True) and run.holds(record)
         holding, count = sum(units.values()), len(units)
         return Bound(holding, count, population_lower(holding, count, confidence, spec.alpha or 0))
@@ -86,4 +95,17 @@ def population_of(run: "Run") -> Population | None:
         if isinstance(record.label, int):
             classes[record.label].append(record)
     by_class = {label: bound(classes[label]) for label in sorted(classes)}
-    return Population(bound(run.records), by_class, confidence, spec.group)
+    contents = [record.content for record in run.records if record.content]
+    copies = len(contents) - len(set(contents))
+    return Population(bound(run.records), by_class, confidence, run.manifest.group, copies)
+
+
+def _units(records: list[Record]) -> dict[str, object]:
+    """The unit of each input, by id. Inputs that share a group or their content share a unit."""
+    units = scipy.cluster.hierarchy.DisjointSet(record.id for record in records)
+    for record in records:
+        for key in (("group", record.group), ("content", record.content)):
+            if key[1] is not None:
+                units.add(key)
+                units.merge(key, record.id)
+    return {record.id: units[record.id] for record in records}

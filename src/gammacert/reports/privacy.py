@@ -13,7 +13,8 @@ _ROOT = r"(?:(?:file://|~)?/|(?:[A-Za-z]:|\.\.)[/\\]+|\\\\+)"
 _PATH = re.compile(rf"(?:\w\w+:)?({_ROOT}(?!/).+)", re.DOTALL)
 # A folder's name may hold spaces, but a file's ending shows that the path is over.
 _FOLDER = r"""(?:(?!\.\w+[\s:,'"])[^/\\:\n])*[^/\\\s'":][/\\]+"""
-_WORD_START = r"""(?<![^\s'"`(\[<=:,])"""
+# A quote opens a word unless it ends one, as in kids'/a.png. The letter b opens quoted bytes.
+_WORD_START = r"""(?<![^\s'"`(\[<=:,])(?<![^\Wb]['"])(?<!\wb['"])"""
 _FOLDERS_IN_TEXT = re.compile(rf"{_WORD_START}{_ROOT}(?![\s/])(?:{_FOLDER})*(?=\S)")
 
 
@@ -26,6 +27,7 @@ class PublicText:
     def __init__(self, runs: Mapping[str, Run]) -> None:
         ids = dict.fromkeys(record.id for run in runs.values() for record in run.records)
         self._names = _short_names(list(runs)) | _short_names(list(ids))
+        self._relative_ids = {name for name in ids if name not in self._names}
         # The folders that were typed are known exactly, however odd their names.
         typed = [value for run in runs.values() for value in vars(run.manifest.spec).values()]
         typed += [name for run in runs.values() for name in run.manifest.varied]
@@ -38,8 +40,8 @@ class PublicText:
 
     def __call__(self, value: object) -> str:
         text = str(value)
-        if text in self._names:
-            return printable(self._names[text])
+        if text in self._names or text in self._relative_ids:
+            return printable(self._names.get(text, text))
         for folder in self._folders:
             text = folder.sub("/", text)
         return printable(_FOLDERS_IN_TEXT.sub("", text))

@@ -10,7 +10,7 @@ from gammacert.reports.tables import as_csv
 from gammacert.theory.intervals import Interval
 
 _DASH = "\N{EN DASH}"
-_TEXT_COLUMNS = ("Run", "Model", "Transformation", "Measure")
+_TEXT_COLUMNS = ("Run", "Model", "Transformation", "Storage", "Method", "Measure")
 _LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
     # In braces, these neither join into ligatures nor extend the line break before them.
@@ -32,24 +32,44 @@ def range_table(runs: dict[str, Run], ranges: Sequence[Interval], suffix: str) -
             cause = "has no intervals" if run.finished else "is unfinished"
             raise UsageError(f"{name} {cause}, so it cannot be a row of the table. Leave it out.")
     ranges = ranges or list(dict.fromkeys(span for run in runs.values() for span in run.ranges()))
+    boxes = list(dict.fromkeys(run.headline for run in runs.values() if run.manifest.varied))
     public = PublicText(runs)
-    header = [*_TEXT_COLUMNS, "Inputs", *map(str, ranges), "Mean log width"]
-    rows = [[*map(public, _cells(name, run, ranges))] for name, run in runs.items()]
+    header = [*_TEXT_COLUMNS, "Inputs", *map(str, ranges), *map(public, boxes), "Mean log width"]
+    rows = [[*map(public, _cells(name, run, ranges, boxes))] for name, run in runs.items()]
     if suffix == ".csv":
         return as_csv([header, *rows])
     write = _latex if suffix == ".tex" else _markdown
     return "".join(f"{line}\n" for line in write(header, rows)).encode()
 
 
-def _cells(name: str, run: Run, ranges: Sequence[Interval]) -> list[object]:
+def _cells(name: str, run: Run, ranges: Sequence[Interval], boxes: list[str]) -> list[object]:
+    """`boxes` holds the changes and ranges of each run with `--vary`."""
+
     def mean(amount: float) -> str:
         return f"{1000 * amount // run.total / 1000:.3f}"
 
     shares = [mean(run.holding(span)) if run.tried(span) else _DASH for span in ranges]
+    shares += [mean(run.held) if box == run.scope else _DASH for box in boxes]
     # A run with a range of its own never looks for the widest interval.
     width = sum(max(record.log_width, 0) for record in run.records if record.right)
-    described = [name, run.manifest.model.name, run.manifest.spec.transform, run.measure]
+    spec = run.manifest.spec
+    storage = spec.store or ("lossless" if spec.rounding else "floating point")
+    described = [name, run.manifest.model.name, spec.transform, storage, _method(run), run.measure]
     return [*described, run.total, *shares, mean(width) if run.open_ended else _DASH]
+
+
+def _method(run: Run) -> str:
+    """Its name, with the settings that decide its cost and its strength."""
+    spec = run.manifest.spec
+    budget = "n = {:,}" if spec.method == "count" or spec.smoothed else "at most {:,} passes"
+    parts = {
+        spec.method or run.manifest.command: True,
+        f"{spec.accounting} accounting": spec.accounting not in (None, "per-image"),
+        budget.format(spec.passes or 0): spec.passes,
+        f"tolerance {spec.tolerance or 0:g}": spec.tolerance,
+        f"alpha {spec.alpha or 0:g}": spec.alpha,
+    }
+    return ", ".join(part for part, applies in parts.items() if applies)
 
 
 def _latex(header: list[str], rows: list[list[str]]) -> list[str]:

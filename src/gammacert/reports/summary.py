@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from gammacert.methods.fixed_error import data_set_allowance
 from gammacert.methods.scan import DEFAULT_SPAN
 from gammacert.reports.findings import by_finding
-from gammacert.reports.notes import first_counterexamples, notes_on
+from gammacert.reports.notes import first_counterexamples, notes_on, one_answer
 from gammacert.reports.population import Population, population_of
 from gammacert.reports.text import duration, percent, printable
 from gammacert.runs.manifest import Manifest
@@ -32,6 +33,8 @@ class Run:
 
     manifest: Manifest
     records: list[Record]
+    folder: Path | None = None
+    """Where it is stored, if it is."""
 
     @property
     def claim(self) -> str:
@@ -188,13 +191,20 @@ class Run:
         bound = self.data_set_bound()
         return self.held / max(self.total, 1) if bound is None else bound
 
+    def obstacle(self) -> str | None:
+        """Why the run meets no requirement, whatever its share."""
+        return one_answer(self) if self.finished else "The run is unfinished."
+
+    def reaches(self, require: float) -> bool:
+        return self.obstacle() is None and self.gated_share() >= require
+
     @property
     def selection(self) -> str | None:
         """Which of the source's inputs the run took; None for all of them."""
         data = self.manifest.data
         which = {"first": "the first", "sample": "a random"}.get(data.selection or "")
         available = f"{data.available:,}" if data.available else "an unknown number"
-        if data.selection == "sample" and self.manifest.spec.group:
+        if data.selection == "sample" and self.manifest.group:
             return (
                 f"{self.manifest.spec.sample:,} random groups, with {self.total:,} of {available}"
             )
@@ -254,12 +264,15 @@ class Run:
         names = {record.label: record.label_name for record in self.records}
         overall = f"{population.overall} of {population.units}, with {population.level}"
         rows = [("Population bound", overall if self.scope else f"{overall}, on {_HEADLINE}")]
-        weakest = sorted(population.by_class.items(), key=lambda item: item[1].lower)
+        # The bound of a class with few inputs is near 0, however good the model is.
+        many = len(population.by_class) > classes
+        bounds = [pair for pair in population.by_class.items() if pair[1].units >= 10 or not many]
+        weakest = sorted(bounds, key=lambda item: item[1].lower)
         for label, bound in weakest[:classes]:
             counted = f"{bound} ({bound.holding:,} of {bound.units:,} held)"
             rows.append((f"  class {names[label] or label}", counted))
-        if classes and (rest := len(weakest) - classes) > 0:
-            rows.append((f"  {rest:,} more classes", "no lower; see the report or --json"))
+        if classes and weakest and (rest := len(population.by_class) - len(weakest[:classes])):
+            rows.append((f"  {rest:,} more classes", "see the report or --json"))
         return rows
 
     def notes(self) -> list[str]:

@@ -34,13 +34,13 @@ def verdict_on(run: Run) -> Verdict:
         required += "the inputs tested"
     else:
         required += f"the population, with {100 * spec.confidence:.10g}% confidence"
-    if not run.finished:
-        return Verdict(False, f"{required}, and the run is unfinished.")
+    if obstacle := run.obstacle():
+        return Verdict(False, f"{required}. {obstacle}")
     share = run.gated_share()
     counted = spec.confidence is None and run.data_set_bound() is None
     reached = percent(run.held, run.total) if counted else percent(share, 1)
     caveat = " A scan is evidence, and no guarantee." if run.manifest.command == "scan" else ""
-    return Verdict(share >= spec.require, f"{required}. The result is {reached}.{caveat}")
+    return Verdict(run.reaches(spec.require), f"{required}. The result is {reached}.{caveat}")
 
 
 def verdict_on_all(runs: Collection[Run]) -> Verdict:
@@ -67,6 +67,8 @@ def verdict_on_change(comparison: Comparison, most: int) -> Verdict:
     check_can_be_gated(comparison.after.manifest, "--max-worse")
     worse, inputs = len(comparison.worse()), comparison.before.total
     reason = f"{worse:,} of {inputs:,} inputs got worse. The limit is {most:,}."
+    if obstacle := comparison.after.obstacle():
+        return Verdict(False, f"{reason} {obstacle}")
     if verdict_on(comparison.after).met is False:
         reason += " Apart from this comparison, the new run fails its own requirement."
     return Verdict(worse <= most, reason)

@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
+from gammacert.criteria.comparison import Comparison
 from gammacert.data.depth import check_depth
 from gammacert.data.findings import FindingLabelling
 from gammacert.data.inputs import Dataset, Input, first_readable
@@ -24,10 +25,11 @@ from gammacert.engine.tuning import Tuner
 from gammacert.errors import InputError, UsageError
 from gammacert.pipeline.pipeline import check_size
 from gammacert.pipeline.preprocessing import read_settings
+from gammacert.runs.answers import Variety, save_answer
 from gammacert.runs.cluster import Cluster
 from gammacert.runs.forecast import Forecast, forecast
 from gammacert.runs.gate import check_gate
-from gammacert.runs.identity import describe_model, differences
+from gammacert.runs.identity import describe_model, differences, replay
 from gammacert.runs.loading import data_for, model_of
 from gammacert.runs.manifest import FORMAT, DataInfo, Manifest
 from gammacert.runs.recording import record_of
@@ -40,6 +42,7 @@ from gammacert.runs.store import Store
 from gammacert.theory.intervals import Interval
 
 _MOST_SKIPPED_NAMES = 1000
+_USUAL_RANGE = Interval(0.5, 2)
 
 
 class Watcher:
@@ -93,10 +96,12 @@ def execute(spec: RunSpec, watcher: Watcher, stack: ExitStack) -> Execution:
     if store is not None:
         manifest.data.fingerprint = dataset.fingerprint()
         stack.enter_context(store.locked())
-        manifest = _continued(store, manifest, setup)
+        manifest = _continued(store, manifest, setup, dataset)
         store.save(manifest)
-        records = store.resume()
+        # While all answers are alike, one input is judged again, to compare the rest with.
+        records = store.resume(again=int(manifest.answers_differ is False))
 
+    criterion, variety = evaluator.network.criterion, Variety(bool(manifest.answers_differ))
     done, ids = {record.id for record in records}, []
 
     def unjudged() -> Iterator[Input]:
@@ -126,6 +131,10 @@ def execute(spec: RunSpec, watcher: Watcher, stack: ExitStack) -> Execution:
         for one, finished in stack.enter_context(closing(jobs)):
             record = record_of(one, finished, setup, store)
             records.append(dataclasses.replace(record, group=dataset.groups.get(one.id)))
+            if isinstance(criterion, Comparison) and finished.original is not None:
+                manifest.answers_differ = variety.add(criterion, finished.original)
+                if store is not None:
+                    save_answer(store.folder, one.id, criterion, finished.original)
             if store is not None:
                 store.append(records[-1])
             watcher.record(records[-1])
@@ -194,6 +203,7 @@ def _manifest(setup: Setup, dataset: Dataset, labelling: Labelling, seed_given: 
             selection=dataset.selection,
             sorted_head=dataset.sorted_head,
             notes=labelling.notes(),
+            likely_group=dataset.likely_group,
         ),
         versions={"python": platform.python_version()}
         | {name: importlib.metadata.version(name) for name in libraries},
@@ -205,7 +215,12 @@ def _manifest(setup: Setup, dataset: Dataset, labelling: Labelling, seed_given: 
     )
 
 
-def _continued(store: Store, manifest: Manifest, setup: Setup) -> Manifest:
+def _continued(store: Store, manifest: Manifest, setup: Setup, dataset: Dataset) -> Manifest:
+    recognisable = not setup.model.hides_weights
+    if dataset.repeatable and not (setup.model.movable or setup.model.rewritable):
+        sides = [*manifest.varied.values()] or [manifest.range or _USUAL_RANGE]
+        manifest.model.replay, are_scores = replay(setup.evaluator, dataset, sides)
+        recognisable |= are_scores
     if (earlier := store.earlier()) is None:
         return manifest
     if changes := differences(earlier, manifest):
@@ -213,6 +228,14 @@ def _continued(store: Store, manifest: Manifest, setup: Setup) -> Manifest:
             f"{store.folder} holds a different run: {'; '.join(changes)}. It was left as it is. "
             "Use another --out, or delete that folder."
         )
+    if not recognisable:
+        raise UsageError(
+            f"The records in {store.folder} cannot be reused, since gammacert sees neither this "
+            "model's weights nor scores that would show a change of them. They were left as they "
+            "are. Use another --out. For runs that resume, return scores, or give a version or "
+            "a digest of the weights as gammacert.Model(source=...)."
+        )
+    earlier.model.replay = earlier.model.replay or manifest.model.replay
     if earlier.seed_given is None:
         # Such a run drew from the seed that was given, or else from 0, which anyone knows.
         earlier.claim, earlier.seed_given = earlier.claim + setup.seed_caveat(), True

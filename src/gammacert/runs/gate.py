@@ -15,6 +15,8 @@ def lacks_population_bound(manifest: Manifest) -> str | None:
         return f"the {spec.accounting} accounting certifies no single input"
     if _cut_by_limit(manifest):
         return "the first inputs of the data are not a random sample"
+    if column := manifest.data.likely_group:
+        return f"the column {column} repeats its values, so the inputs may not be independent"
     return None
 
 
@@ -31,9 +33,13 @@ def check_gate(require: float | None, manifest: Manifest) -> None:
         if not 0.5 <= confidence < 1:
             raise UsageError(f"--confidence is at least 0.5 and below 1, not {confidence:g}.")
         if reason := lacks_population_bound(manifest):
+            remedy = (
+                "Use audit, prove or certify for each image, on all the data or with --sample N."
+            )
+            if (column := manifest.data.likely_group) and column in reason:
+                remedy = f"Run with --group {column}, or with --group none if they are."
             raise UsageError(
-                f"--confidence needs a bound for the population, but {reason}. Use audit, prove "
-                "or certify for each image, on all the data or with --sample N."
+                f"--confidence needs a bound for the population, but {reason}. {remedy}"
             )
     if require is None:
         return

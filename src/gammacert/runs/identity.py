@@ -1,14 +1,22 @@
 """Whether two runs are the same run, and two models the same model."""
 
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from gammacert.criteria.criterion import Rows
+from gammacert.data.inputs import Dataset
 from gammacert.engine.evaluator import Evaluator
+from gammacert.engine.failures import stop_if_transient
+from gammacert.engine.network import Network
 from gammacert.models.model import Model
 from gammacert.pipeline.pipeline import Pipeline
 from gammacert.runs.manifest import Behaviour, Manifest, ModelInfo
+from gammacert.theory.intervals import Interval
+
+_REPLAYED = 8
 
 
 def describe_model(
@@ -50,14 +58,44 @@ def _behaviour(evaluator: Evaluator, shape: list[int]) -> Behaviour | None:
         rows = network(pipeline.batch_at(pattern, network.device, 0.4, 2))
     except Exception:  # A model need not accept a pattern that is unlike its data.
         return None
-    outputs = np.nan_to_num(network.criterion.digest(rows), posinf=0, neginf=0)
+    found = _in_brief(network, rows, list(pattern.shape))
     # Any detector may find nothing in a pattern, so that tells none from another.
-    if not (network.criterion.has_classes or outputs.any()):
-        return None
+    return found if network.criterion.has_classes or found.largest else None
+
+
+def _in_brief(network: Network, rows: Rows, shape: list[int]) -> Behaviour:
+    outputs = np.nan_to_num(network.criterion.digest(rows), posinf=0, neginf=0)
     # Every output has a weight of about 1 in some of these sums.
     places, largest = np.arange(1, len(outputs) + 1), float(np.abs(outputs).max(initial=0))
     sums = [float((np.cos(pitch * places) * outputs).sum()) for pitch in range(8)]
-    return Behaviour(shape=list(pattern.shape), largest=largest, sums=sums)
+    return Behaviour(shape=shape, largest=largest, sums=sums)
+
+
+def replay(
+    evaluator: Evaluator, dataset: Dataset, sides: list[Interval]
+) -> tuple[list[Behaviour | None], bool]:
+    """The model's outputs on some of the run's inputs, at the ends and the middle of its ranges.
+
+    The second value says whether they move with the setting, as scores do. Outputs that do not,
+    such as class indices, can be the same for two models that differ elsewhere.
+    """
+    pipeline, network = evaluator.pipeline, evaluator.network
+    lower, upper = np.transpose(sides * (pipeline.transform.dimensions // len(sides)))
+    settings = [one.squeeze().tolist() for one in (lower, np.sqrt(lower * upper), upper)]
+    found: list[Behaviour | None] = []
+    are_scores, step = False, max((dataset.size or 0) // _REPLAYED, 1)
+    for one in islice(dataset.inputs(), 0, _REPLAYED * step, step):
+        try:
+            rows = network(pipeline.batch_at(signal := one.load(), network.device, *settings))
+        except Exception as error:  # The run itself makes such an input an error.
+            stop_if_transient(error)
+            found.append(None)
+            continue
+        found.append(_in_brief(network, rows, list(signal.shape)))
+        digests = {network.criterion.digest(rows[row : row + 1]).tobytes() for row in range(3)}
+        are_scores |= len(digests) == 3
+    is_index = network.criterion.has_classes and not network.criterion.has_margins
+    return found, are_scores and not is_index
 
 
 def _ignores_gain(evaluator: Evaluator, signal: Any) -> bool:
@@ -85,8 +123,17 @@ def same_model(old: ModelInfo, new: ModelInfo) -> bool:
         return False
     if old.behaviour is None or new.behaviour is None:
         return old.behaviour == new.behaviour and old.fingerprint is not None
-    tolerance = 2e-3 * old.behaviour.largest + 1e-6
-    return bool(np.allclose(old.behaviour.sums, new.behaviour.sums, rtol=0, atol=tolerance))
+    return _agree(old.behaviour, new.behaviour)
+
+
+def _agree(old: Behaviour, new: Behaviour) -> bool:
+    return bool(np.allclose(old.sums, new.sums, rtol=0, atol=2e-3 * old.largest + 1e-6))
+
+
+def _replays_alike(old: ModelInfo, new: ModelInfo) -> bool:
+    """An input that failed in the stored run is tried again, so it need not fail now."""
+    pairs = zip(old.replay or (), new.replay or (), strict=False)
+    return all(then is None or (now is not None and _agree(then, now)) for then, now in pairs)
 
 
 def same_arithmetic(stored: Manifest, device: str) -> bool:
@@ -104,6 +151,8 @@ def differences(old: Manifest, new: Manifest) -> list[str]:
     ]
     if not same_model(old.model, new.model) or old.model.classes != new.model.classes:
         found.append("the model or its preprocessing has changed, or cannot be recognised")
+    elif old.data.fingerprint == new.data.fingerprint and not _replays_alike(old.model, new.model):
+        found.append("the model now gives other outputs on the run's own inputs")
     if not same_arithmetic(old, new.device):
         found.append(f"it ran in {old.spec.precision} on {old.device}")
     if new.command in ("audit", "prove") and old.model.one_by_one not in (

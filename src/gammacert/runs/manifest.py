@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError, model_validator
 
+from gammacert.data.columns import NO_GROUPS
 from gammacert.pipeline.transforms.chain import describe_ranges, varied_ranges
 from gammacert.runs.spec import VERBS, RunSpec, checked
 from gammacert.theory.intervals import Interval, Unit
@@ -17,7 +18,7 @@ class _Section(BaseModel):
 
 
 class Behaviour(_Section):
-    """A digest of the model's outputs on fixed patterns."""
+    """A digest of the model's outputs on a few copies of one input or pattern."""
 
     shape: list[int]
     largest: float
@@ -43,6 +44,8 @@ class ModelInfo(_Section):
     file: str | None = None
     """The name of the file that holds the weights, where there is one."""
     sha256: str | None = None
+    replay: list[Behaviour | None] | None = None
+    """Its outputs on some of the run's own inputs, unless gammacert loaded the weights itself."""
 
 
 class DataInfo(_Section):
@@ -57,6 +60,8 @@ class DataInfo(_Section):
     selection: Literal["all", "first", "sample"] | None = None
     sorted_head: bool = False
     notes: list[str] = []
+    likely_group: str | None = None
+    """A column that seems to name patients or speakers, where the user gave no groups."""
 
 
 class Manifest(_Section):
@@ -79,6 +84,8 @@ class Manifest(_Section):
     """In which the range was given, and is printed. It is stored as factors."""
     date: str | None = None
     """When an input was last judged, in ISO 8601."""
+    answers_differ: bool | None = None
+    """Under a task without classes, whether its rule told any two inputs' answers apart."""
 
     def with_gate(self, require: float | None, confidence: float | None) -> Self:
         """The same run under another requirement, which changes none of its records."""
@@ -93,7 +100,14 @@ class Manifest(_Section):
         values = checked(RunSpec, self.arguments | self.settings, stored=True)
         if values.get("precision") and "batch_size" not in values:
             values["batch_size"] = 1  # Such a run took one input a call.
+        if values.get("task") == "detection":  # Without the key, a partner needed half the score.
+            values.setdefault("leeway", values["score"] / 2)
         return RunSpec(self.model.name, self.data.name, command=self.command, **values)
+
+    @property
+    def group(self) -> str | None:
+        """What the inputs are grouped by, if anything."""
+        return None if str(self.spec.group).lower() == NO_GROUPS else self.spec.group
 
     @cached_property
     def range(self) -> Interval | None:

@@ -42,7 +42,7 @@ def parse_record(line: bytes, manifest: Manifest) -> Record:
         raise ValueError(f"this run cannot give the status {record.status}")
     if record.status in ("passed", "proved", "observed") and record.counterexample is not None:
         raise ValueError(f"an input with a counterexample cannot be {record.status}")
-    if (record.group is None) != (manifest.spec.group is None):
+    if (record.group is None) != (manifest.group is None):
         raise ValueError("it must have a group exactly if the run has groups")
     interval, asked = record.interval, manifest.range
     if record.status == "error" and (interval or record.prediction is not None):

@@ -37,6 +37,7 @@ def record_of(one: Input, finished: Finished, setup: Setup, store: Store | None)
         reason=verdict.reason,
         least_margin=margin and min(margin, sys.float_info.max),
         counterexample=_counterexample(one.id, finished, setup, store),
+        content=finished.content,
         **classes,
         **(vars(verdict.tally) if verdict.tally else {}),
     )

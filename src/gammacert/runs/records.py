@@ -44,6 +44,7 @@ class Record:
     votes: int | None = None
     draws: int | None = None
     pa: float | None = None
+    content: str | None = None
 
     def __post_init__(self) -> None:
         # JSON gives findings as lists. As tuples they can be counted and grouped like classes.

@@ -13,7 +13,9 @@ from gammacert.runs.manifest import FORMAT, Manifest, first_problem
 from gammacert.runs.record_checks import parse_record
 from gammacert.runs.records import Record
 
-_MANIFEST, _RECORDS, _OURS = "run.json", "results.jsonl", ("report.html", "counterexamples")
+ANSWERS = "original-answers"
+_MANIFEST, _RECORDS = "run.json", "results.jsonl"
+_OURS = ("report.html", "counterexamples", ANSWERS)
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -115,9 +117,12 @@ class Store:
                 raise UsageError(f"{self.folder} holds a {name} of its own. Use another --out.")
         return None
 
-    def resume(self) -> list[Record]:
-        """The records to keep. Errors are dropped, since their cause may have passed."""
-        records = [record for record in read_records(self.folder) if record.status != "error"]
+    def resume(self, again: int = 0) -> list[Record]:
+        """The records to keep, which are all but the first `again`.
+
+        Errors are dropped too, since their cause may have passed.
+        """
+        records = [one for one in read_records(self.folder) if one.status != "error"][again:]
         self._rewrite(records)
         return records
 

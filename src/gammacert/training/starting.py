@@ -4,13 +4,11 @@ import dataclasses
 import os
 from typing import Any
 
-import numpy as np
 import torch
 
 from gammacert.criteria.classify import Classify
 from gammacert.data.inputs import Dataset, first_readable
 from gammacert.data.labels import Labelling
-from gammacert.data.signals import FRAMES, Image
 from gammacert.engine.devices import choose_device, evaluating
 from gammacert.engine.model_check import check_model
 from gammacert.errors import UsageError
@@ -18,7 +16,7 @@ from gammacert.models.checkpoint import build, can_build
 from gammacert.models.loading import copied
 from gammacert.models.model import Model
 from gammacert.models.weights import head_of, replace_head
-from gammacert.pipeline.media.registry import CLIPS, IMAGES, medium_of
+from gammacert.pipeline.media.registry import IMAGES, medium_of
 from gammacert.pipeline.preprocessing import read_settings
 from gammacert.runs.loading import given_model
 from gammacert.runs.options import TrainOptions
@@ -76,13 +74,8 @@ def _as_given(dataset: Dataset, old: Model, options: TrainOptions) -> Start:
         model.module.requires_grad_()
     if (first := first_readable(dataset)[0]) is None:
         raise UsageError("None of the inputs can be read.")
-    signal = first.load()
-    if isinstance(signal, Image) and medium_of(signal) is CLIPS:
-        # Only one frame was read, and the model is checked as the verbs would run it.
-        frames = np.repeat(signal.pixels[:1], model.preprocess.frames or FRAMES, axis=0)
-        signal = dataclasses.replace(signal, pixels=frames)
     with evaluating(model, device := choose_device(model, options.device)):
-        network, _ = check_model(model, Classify.of(model), signal, device)
+        network, _ = check_model(model, Classify.of(model), first.load(), device)
     model, count = network.model, network.criterion.classes
     if not network.criterion.has_margins or count is None:
         raise UsageError("The model returns a class index, and training needs its scores.")

@@ -171,6 +171,12 @@ class Clips(Images):
     def preprocess(self) -> Preprocess:
         return Preprocess(frames=FRAMES)
 
+    def probe(self, signal: Image, steps: Preprocess) -> Image:
+        """Training reads only one frame of a clip, which then stands for all of them."""
+        if len(signal.pixels) > 1:
+            return signal
+        return replace(signal, pixels=signal.pixels.repeat(steps.frames or 1, axis=0))
+
     def guesses(self, signal: Image, steps: Preprocess, any_layout: bool) -> list[Preprocess]:
         layouts = ["nchw", "ntchw"] if any_layout and steps.layout == "nchw" else [steps.layout]
         stills = super().guesses(signal, steps, any_layout)
