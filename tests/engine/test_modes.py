@@ -60,7 +60,7 @@ def test_the_steps_of_a_training_start_no_training_job_either():
     assert not network.jobs and not network.dropout.training
 
 
-def test_a_module_whose_own_train_switches_its_mode_must_be_given_in_eval_mode():
+def test_a_module_whose_own_train_switches_its_mode_is_switched_both_ways():
     class Switching(nn.Module):
         sign = -1
 
@@ -71,10 +71,8 @@ def test_a_module_whose_own_train_switches_its_mode_must_be_given_in_eval_mode()
             self.sign = -1 if mode else 1
             return super().train(mode)
 
-    with pytest.raises(gammacert.UsageError, match=r"Switching is in training mode.*\.eval\(\)"):
-        gammacert.predict(network := Switching(), flat(250))
+    assert gammacert.predict(network := Switching(), flat(250))[0].prediction == 1
     assert network.training and network.sign == -1
-    assert gammacert.predict(network.eval(), flat(250))[0].prediction == 1
 
 
 def test_a_librarys_own_switch_is_used_both_ways():

@@ -11,7 +11,7 @@ from gammacert.criteria.criterion import GROSS, Criterion, Rows
 from gammacert.data.signals import AS_NIFTI, Signal
 from gammacert.engine import devices
 from gammacert.engine.backends import in_layout
-from gammacert.engine.failures import stop_if_transient
+from gammacert.engine.failures import release, stop_if_transient
 from gammacert.engine.network import Network, joined
 from gammacert.errors import InputError, UsageError, describe
 from gammacert.models.model import Model
@@ -59,6 +59,7 @@ def check_model(
             return _check(network, signal)
         except (_MisfitError, InputError) as error:
             stop_if_transient(error)
+            release(error)
             errors.append(error)
     # Outputs that do not fit say more than a failure does, since that layout could be run.
     raise next((one for one in errors if isinstance(one, InputError)), None) or _misfit(

@@ -9,15 +9,13 @@ from contextlib import ExitStack, suppress
 
 from torch.nn import Module
 
-from gammacert.errors import UsageError
-
 _LIBRARIES = ("torch.", "torchvision.", "timm.", "transformers.")
 # The base class of transformers is skipped because its `train` fetches kernels from the Hub.
 _SKIPPED = (Module.__module__, "transformers.modeling_utils")
 
 
 def enter_eval_mode(module: Module, restore: ExitStack) -> None:
-    """Put a module in eval mode until `restore` closes. A user's own `train` is never called."""
+    """Put a module in eval mode until `restore` closes. No training job is ever started."""
     # A frozen TorchScript module has no mode at all.
     modes = {part: part.training for part in module.modules() if hasattr(part, "training")}
     if any(modes.values()):
@@ -32,14 +30,9 @@ def _to_eval_mode(part: Module, restore: ExitStack) -> None:
         part.eval()
         part.training = False
         return
-    if training and _is_users(part, "train") and _train_is_a_switch(part):
-        raise UsageError(
-            f"{type(part).__name__} is in training mode, and has a train() method of its own, "
-            "which gammacert never calls. Call .eval() on the model before you hand it over."
-        )
-    # A library's `train` may swap a graph or clear a cache. It also calls that of every child.
+    # Such a `train` may swap a graph or clear a cache. It also calls that of every child.
     does_more = type(part).train.__module__ not in _SKIPPED
-    if training and does_more and not any(_is_users(one, "train") for one in part.modules()):
+    if training and does_more and _only_switches(part):
         restore.callback(part.train, True)
         part.train(False)
     elif training:
@@ -50,7 +43,7 @@ def _to_eval_mode(part: Module, restore: ExitStack) -> None:
 
 def set_mode(module: Module, training: bool) -> None:
     """Set the mode for a step of gammacert's own training, in which `train(mode)` is honoured."""
-    if all(_train_is_a_switch(part) for part in module.modules() if _is_users(part, "train")):
+    if _only_switches(module):
         # torch.export fixes the mode of its graph, and the model check tests that mode.
         with suppress(NotImplementedError):
             module.train(training)
@@ -64,9 +57,10 @@ def _is_users(part: Module, method: str) -> bool:
     return not str(getattr(getattr(type(part), method), "__module__", "")).startswith(_LIBRARIES)
 
 
-def _train_is_a_switch(part: Module) -> bool:
-    """Whether the part's `train` takes a mode first, as torch's does."""
-    return list(inspect.signature(part.train).parameters)[:1] == ["mode"]
+def _only_switches(module: Module) -> bool:
+    """Whether every `train` that a user wrote for its parts takes a mode first, as torch's does."""
+    own = (part.train for part in module.modules() if _is_users(part, "train"))
+    return all(list(inspect.signature(train).parameters)[:1] == ["mode"] for train in own)
 
 
 def _needs_no_arguments(part: Module) -> bool:

@@ -56,7 +56,8 @@ def _behaviour(evaluator: Evaluator, shape: list[int]) -> Behaviour | None:
     try:
         pattern = pipeline.medium.pattern(tuple(shape), pipeline.preprocess)
         rows = network(pipeline.batch_at(pattern, network.device, 0.4, 2))
-    except Exception:  # A model need not accept a pattern that is unlike its data.
+    except Exception as error:  # A model need not accept a pattern that is unlike its data.
+        stop_if_transient(error)
         return None
     found = _in_brief(network, rows, list(pattern.shape))
     # Any detector may find nothing in a pattern, so that tells none from another.
