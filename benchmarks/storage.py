@@ -13,8 +13,9 @@ import gammacert
 from gammacert.data.loading import load_data
 from gammacert.pipeline.codecs.registry import parse_storage
 from gammacert.pipeline.pipeline import Pipeline
-from gammacert.pipeline.preprocessing import Preprocess, resize_and_crop
+from gammacert.pipeline.preprocessing import Preprocess
 from gammacert.pipeline.queries import Query
+from gammacert.pipeline.resizing import resize_and_crop
 from gammacert.pipeline.transforms.chain import parse_vary
 
 from measuring import TEST, main

@@ -13,7 +13,7 @@ from torchvision import transforms
 
 from gammacert.engine import resampling
 from gammacert.engine.resampling import Geometry, Resampler, cached_resampler, geometry_of
-from gammacert.pipeline.preprocessing import resize_and_crop
+from gammacert.pipeline.resizing import resize_and_crop
 
 from samples import noise
 

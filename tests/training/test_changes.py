@@ -7,6 +7,7 @@ import numpy as np
 import PIL.Image
 import pytest
 import torch
+from gammacert.runs.options import TrainOptions
 from safetensors.torch import load_file
 from scipy import special, stats
 from torch import nn
@@ -14,7 +15,6 @@ from torch import nn
 import gammacert
 from gammacert.pipeline.media.images import Images
 from gammacert.pipeline.preprocessing import Preprocess
-from gammacert.runs.options import TrainOptions
 from gammacert.training.changes import Changes
 from gammacert.training.mending import mending_loss
 

@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from gammacert.api.calling import taking
+from gammacert.api.calling import with_options
 from gammacert.data.columns import NO_LABELS
 from gammacert.data.signals import Signal
+from gammacert.methods.fixed_error import ALPHA_E
 from gammacert.methods.method import needed_range
+from gammacert.options import Request
 from gammacert.pipeline.media.registry import medium_of
 from gammacert.pipeline.pipeline import Pipeline
 from gammacert.pipeline.sources import Source
@@ -21,8 +23,7 @@ from gammacert.reports.curves import plot_errors
 from gammacert.reports.figures import save_figure
 from gammacert.runs.conversion_errors import estimate_error
 from gammacert.runs.loading import data_of
-from gammacert.runs.options import ConversionOptions
-from gammacert.runs.spec import fresh_seed
+from gammacert.runs.plan import fresh_seed
 from gammacert.runs.store import write_whole
 from gammacert.theory.confidence import check_alpha
 from gammacert.theory.custom_distribution import parse_distribution
@@ -60,8 +61,8 @@ class ConversionError:
         return f"{self.claim}\n\n{len(self.errors):,} samples from seed {self.seed}: {spread}"
 
 
-@taking(ConversionOptions)
-def conversion_error(options: ConversionOptions) -> ConversionError:
+@with_options("conversion-error")
+def conversion_error(request: Request) -> ConversionError:
     """Estimate the paper's E: the l2 error of storing a changed image, over a data set.
 
     Returns:
@@ -75,33 +76,44 @@ def conversion_error(options: ConversionOptions) -> ConversionError:
     >>> conversion_error(black_and_white, range=(0.8, 1.25), samples=100).bound < 1e-6
     True
     """
-    check_alpha(options.alpha)
-    span = needed_range(options.range and Interval.parse(options.range), "The conversion error")
-    transform, rule = parse_transform(options.transform or "gamma"), options.rounding or "nearest"
-    law, coverage = parse_distribution(options.distribution or "rayleigh"), options.coverage
-    seed = fresh_seed() if options.seed is None else options.seed
-    dataset = data_of(replace(options, label_column=NO_LABELS), seed)
+    check_alpha(alpha := ALPHA_E if request.alpha is None else request.alpha)
+    coverage = 0.9 if request.coverage is None else request.coverage
+    span = needed_range(
+        Interval.parse(request.range) if request.range else None, "The conversion error"
+    )
+    transform, rule = parse_transform(request.transform or "gamma"), request.rounding or "nearest"
+    law = parse_distribution(request.distribution or "rayleigh")
+    seed = fresh_seed() if request.seed is None else request.seed
+    dataset = data_of(replace(request, label_column=NO_LABELS), seed)
 
     def open_input(signal: Signal) -> Source:
         return Pipeline(medium_of(signal).preprocess(), transform).open(signal)
 
     bound, errors = estimate_error(
-        dataset, open_input, span, rule, law, coverage, seed, options.alpha, options.samples
+        dataset,
+        open_input,
+        span,
+        rule,
+        law,
+        coverage,
+        seed=seed,
+        alpha=alpha,
+        samples=request.samples,
     )
     reach = "on a grid of factors" if transform.always_stored else "for every factor"
     claim = (
         f"E = {math.ceil(bound * 1e4) / 1e4:.4f}. For at least {coverage:g} of the pairs of "
         f"an input of {dataset.name} and a factor drawn from {law}, the l2 error of storing an "
         f"attack by {transform.name} (`{rule}`) is at most E {reach} in {span}, except with "
-        f"probability {options.alpha:g}. This is about the data set, and not about any one image."
+        f"probability {alpha:g}. This is about the data set, and not about any one image."
     )
-    if options.seed is not None:
+    if request.seed is not None:
         claim += (
             f" The draws are those of seed {seed}, and must not have been known to whoever chose "
             "the inputs."
         )
     result = ConversionError(claim, bound, coverage, errors, seed)
-    if (out := options.out) is not None:
+    if (out := request.out) is not None:
         result.save_plot(Path(out) / "conversion-error.png")
         write_whole(Path(out) / "conversion-error.json", json.dumps(result.summary()).encode())
     return result

@@ -11,7 +11,7 @@ from typing import Any
 import PIL.Image
 import torch
 
-from gammacert.api.calling import taking
+from gammacert.api.calling import with_options
 from gammacert.criteria.classify import Classify
 from gammacert.criteria.criterion import agree
 from gammacert.criteria.registry import CRITERIA
@@ -26,22 +26,22 @@ from gammacert.models.loading import load_model
 from gammacert.models.model import Model
 from gammacert.models.onnx_graph import read_graph, task_of
 from gammacert.models.weights import read_metadata
+from gammacert.options import Request
 from gammacert.pipeline.normalising import Normaliser
-from gammacert.runs.loading import given_model
-from gammacert.runs.options import ExportOptions
+from gammacert.runs.loading import model_of
 from gammacert.runs.store import locked, write_whole
 from gammacert.runs.tasks import task_name
 
 _CPU = torch.device("cpu")
 _CHECKED_ROWS = (1, 3, 8)
 _FOR_WHOLE_CLIPS = (
-    'A network of whole clips or volumes needs --preprocess with its `layout`, such as "ncdhw", '
+    'A network of whole clips or volumes needs `--preprocess` with its `layout`, such as "ncdhw", '
     "its `channels`, its `crop`, and as `frames` the number of frames or slices."
 )
 
 
-@taking(ExportOptions)
-def export(options: ExportOptions) -> Path:
+@with_options("export")
+def export(request: Request) -> Path:
     """Write a checkpoint, or any torch model, as ONNX that the verbs take without options.
 
     The graph holds the network. Its metadata holds the preprocessing, the class names, the task,
@@ -61,35 +61,35 @@ def export(options: ExportOptions) -> Path:
     ...     load_model(path).preprocess.resize.text
     'centre crop to (8, 8)'
     """
-    path = Path(options.out)
+    path = Path(request.out or "")
     if path.suffix.lower() != ".onnx":
         raise UsageError(f"An ONNX file's name ends in .onnx, and {path} does not.")
-    model = given_model(options.model, options, options.preprocess)
+    model = model_of(request)
     _check_exportable(model)
-    model, shape = _with_task(model, options.task), _input_shape(model)
+    model, shape = _with_task(model, request.task), _input_shape(model)
     text = json.dumps(description.description_of(model) | {"model": model.fingerprint()})
     with locked(path, path.with_name(f".{path.name}.lock")), evaluating(model, _CPU):
         content = _as_onnx(model, shape, text)
         if path.exists() and not (path.is_file() and path.read_bytes() == content):
             raise UsageError(
                 f"{path} exists, and differs from this export. It was left as it is. Remove it, "
-                "or use another --out."
+                "or use another `--out`."
             )
         with tempfile.TemporaryDirectory() as folder:
             (draft := Path(folder, path.name)).write_bytes(content)
             _check_agreement(model, written := load_model(draft), shape)
             _check_stands_alone(replace(written, name=model.name), draft, shape)
         write_whole(path, content)
-    _warn_if_unfinished(options.weights or options.model)
+    _warn_if_unfinished(request.weights or request.model)
     return path
 
 
-def _with_task(model: Model, task: str | None) -> Model:
+def _with_task(model: Model, task: object) -> Model:
     """With all that the verbs would know of its task, which a graph does not show."""
     if task is not None:
         if ":" in (task := task_name(task, model)):
             raise UsageError(
-                "A file cannot carry a task of your own. Give that --task to the verbs."
+                "A file cannot carry a task of your own. Give that `--task` to the verbs."
             )
         CRITERIA[task]  # This refuses an unknown name.
         model = replace(model, task=None if task == "classify" else task)
@@ -106,7 +106,7 @@ def _check_stands_alone(written: Model, path: Path, shape: tuple[int, ...]) -> N
         return
     batch = _random_batch(written, 4, shape)
     try:
-        criterion = CRITERIA[task](written)
+        criterion = CRITERIA[task].of(written)
         if isinstance(criterion, Classify):
             # On noise, logits can look like sigmoids by chance. The graph shows what they are.
             network: Any = written.forward
@@ -119,10 +119,10 @@ def _check_stands_alone(written: Model, path: Path, shape: tuple[int, ...]) -> N
 
         criterion.fitted(rows(batch), lambda: rows(torch.cat([30 * batch + 1, -30 * batch - 1])))
     except UsageError as error:
-        remedy = "" if "--task" in str(error) else " If that is not its task, give --task."
+        remedy = "" if "`--task" in error.message else " If that is not its task, give `--task`."
         raise UsageError(
             f"Nothing was written, since the verbs would refuse the file under the task {task}. "
-            f"{error}{remedy}"
+            f"{error.message}{remedy}"
         ) from None
 
 
@@ -146,7 +146,7 @@ def _check_exportable(model: Model) -> None:
     if model.prepare is not None:
         raise UsageError(
             "The model's `prepare` step is Python code, which an ONNX file cannot carry. Give "
-            "its steps with --preprocess, or move them into the network."
+            "its steps with `--preprocess`, or move them into the network."
         )
 
 
@@ -169,7 +169,7 @@ def _input_shape(model: Model) -> tuple[int, ...]:
     size, *others = sizes or [steps.size or tuple(trained[1:])]
     if others or len(size) != 2:
         raise UsageError(
-            "An export is for inputs of one shape, and nothing says which. With --preprocess, "
+            "An export is for inputs of one shape, and nothing says which. With `--preprocess`, "
             "give the `crop` of an image, or the `length` of a sound. " + _FOR_WHOLE_CLIPS
         )
     return (steps.frames, channels or 3, *size) if steps.frames else (channels or 3, *size)
@@ -205,7 +205,9 @@ def _as_onnx(model: Model, shape: tuple[int, ...], text: str) -> bytes:
     try:
         outputs = _outputs(model, example)
         if not isinstance(scores := _scores(outputs, model.task), torch.Tensor):
-            raise TypeError(f"it returns a {type(scores).__name__}; pick one tensor with --output")
+            raise TypeError(
+                f"it returns a {type(scores).__name__}; pick one tensor with `--output`"
+            )
         network = model.module if scores is outputs else _Scores(model)
         file = onnx.load_from_string(exported(network, _normalised(model, example)))
     except Exception as error:  # The user's code runs here, and so do two exporters.
@@ -242,7 +244,7 @@ def _check_agreement(model: Model, written: Model, shape: tuple[int, ...]) -> No
     if _resized_samples(model) != _resized_samples(written):
         raise UsageError(
             "The model's resizing cannot be carried exactly. Nothing was written. Give size, crop "
-            "and resampler with --preprocess."
+            "and resampler with `--preprocess`."
         )
     for rows in _CHECKED_ROWS:
         batch = _random_batch(model, rows, shape)

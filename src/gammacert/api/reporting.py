@@ -9,18 +9,18 @@ from pathlib import Path
 from gammacert.api.results import Results, load_run
 from gammacert.errors import UsageError
 from gammacert.keywords import public
-from gammacert.reports.comparison import Comparison, are_tests_of_one_model
+from gammacert.options import Range
+from gammacert.reports.comparison import RunPair, are_tests_of_one_model
 from gammacert.reports.curves import plot_accuracy
+from gammacert.reports.decision import Decision, decide_on_all, decide_on_change
 from gammacert.reports.figures import render
 from gammacert.reports.page import comparison_page, model_page
 from gammacert.reports.privacy import PublicText
 from gammacert.reports.range_table import range_table
-from gammacert.reports.summary import Run
+from gammacert.reports.run import Run
 from gammacert.reports.tables import records_csv
 from gammacert.reports.text import printable
-from gammacert.reports.verdict import Verdict, verdict_on_all, verdict_on_change
 from gammacert.runs.gate import check_gate
-from gammacert.runs.options import Range
 from gammacert.runs.records import Record
 from gammacert.runs.store import write_whole
 from gammacert.theory.intervals import Interval
@@ -37,7 +37,7 @@ class Report:
     """For each later run that could be compared with the first, its records that are worse."""
     notes: list[str]
     """Which runs could not be compared and why, and which lack some of the first run's inputs."""
-    verdict: Verdict | None = None
+    verdict: Decision | None = None
 
     @property
     def met(self) -> bool | None:
@@ -104,16 +104,16 @@ def report(
         raise UsageError("The same run is given twice. Give each once.")
     named: dict[str, Run] = dict(zip(names, loaded, strict=True))
     later = [] if are_tests_of_one_model(loaded) else names[1:]
-    comparisons = {name: Comparison(loaded[0], named[name]) for name in later}
+    comparisons = {name: RunPair(loaded[0], named[name]) for name in later}
     worse, notes = _changes(comparisons)
-    verdict = None if require is None else verdict_on_all(loaded)
+    verdict = None if require is None else decide_on_all([run.figures for run in loaded])
     if max_worse is not None:
         if len(loaded) != 2 or max_worse < 0 or require is not None:
             raise UsageError(
-                "--max-worse takes a count from 0 and two runs, the old and the new. Give "
-                "--require in a call of its own."
+                "`--max-worse` takes a count from 0 and two runs, the old and the new. Give "
+                "`--require` in a call of its own."
             )
-        verdict = verdict_on_change(Comparison(*loaded), max_worse)
+        verdict = decide_on_change(RunPair(*loaded), max_worse)
 
     def page() -> bytes:
         if comparisons:
@@ -156,22 +156,22 @@ def _gated(
     source: Results | str | os.PathLike[str], require: float | None, confidence: float | None
 ) -> Results:
     run = source if isinstance(source, Results) else load_run(source)
-    stored = run.manifest.spec
+    stored = run.manifest.arguments
     manifest = run.manifest.with_gate(
         stored.require if require is None else float(require),
         stored.confidence if confidence is None else float(confidence),
     )
-    check_gate(manifest.spec.require, manifest)
+    check_gate(manifest.arguments.require, manifest)
     return replace(run, manifest=manifest)
 
 
-def _changes(comparisons: dict[str, Comparison]) -> tuple[dict[str, list[Record]], list[str]]:
+def _changes(comparisons: dict[str, RunPair]) -> tuple[dict[str, list[Record]], list[str]]:
     worse, notes = {}, []
     for name, comparison in comparisons.items():
         if comparison.obstacle:
             notes.append(f"{name} is not compared, because {comparison.obstacle}.")
             continue
-        worse[name] = [new for _, new in comparison.worse()]
+        worse[name] = [new for _, new in comparison.worse]
         if comparison.missing:
             notes.append(f"{name} lacks {comparison.missing:,} of the first run's inputs.")
     return worse, notes
@@ -182,13 +182,13 @@ def _figure(runs: dict[str, Run], ending: str) -> bytes:
 
 
 def _maker_of(ending: str, makers: Makers, has_ranges: bool) -> Callable[[], bytes]:
-    """Of two with this ending, the later."""
+    """Choose by a file's ending. A table of ranges, if there is one, wins over the records' CSV."""
     if has_ranges and ending not in _TABLES:
-        raise UsageError(f"--range makes a table. End --out in one of {', '.join(_TABLES)}.")
+        raise UsageError(f"`--range` makes a table. End `--out` in one of {', '.join(_TABLES)}.")
     by_ending = {Path(name).suffix: make for name, make in makers.items()}
     if ending not in by_ending:
         raise UsageError(
-            "Predictions, audits and runs with --vary have no intervals to plot. "
+            "Predictions, audits and runs with `--vary` have no intervals to plot. "
             "Export them as .csv or .html."
         )
     return by_ending[ending]
@@ -202,4 +202,4 @@ def _check_folder(target: Path, runs: list[Results]) -> None:
         )
     own = [run.folder and run.folder.resolve() for run in runs] == [target.resolve()]
     if (target / "run.json").exists() and not own:
-        raise UsageError(f"{target} holds a run with its own report. Use another --out.")
+        raise UsageError(f"{target} holds a run with its own report. Use another `--out`.")

@@ -3,14 +3,18 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from gammacert.errors import UsageError
 from gammacert.keywords import public
-from gammacert.methods.scan import DEFAULT_SPAN
+from gammacert.reports.decision import Decision, decide
 from gammacert.reports.page import model_page, notebook_view
 from gammacert.reports.pictures import Pictures, read_pictures
-from gammacert.reports.summary import Run
+from gammacert.reports.run import Run
+from gammacert.reports.summary import Summary, summarise
+from gammacert.reports.terminal import as_text
 from gammacert.runs.gate import check_gate
 from gammacert.runs.records import Record
 from gammacert.runs.store import read_manifest, read_records
@@ -32,7 +36,7 @@ class Results(Run):
 
     @public
     def accuracy(self, range: tuple[float | str, float | str] | None = None) -> float:
-        """The share of all inputs that hold on `range`, by default the run's, and are right.
+        """Return the share of inputs that are right and hold on `range`, by default the run's.
 
         Raises `UsageError` for factors that the run did not try, about which it knows nothing.
         An audit, or a run with `vary`, judges only its own ranges as a whole.
@@ -49,7 +53,7 @@ class Results(Run):
             )
         if span is None:
             raise UsageError("This run has no range of its own. Give one: accuracy((0.5, 2)).")
-        tried = self.range or (DEFAULT_SPAN if self.manifest.command == "scan" else span)
+        tried = self.range or self.manifest.verb.open_range or span
         if not tried.covers(span):
             raise UsageError(
                 f"This run tried only {tried}, so its accuracy on {span} is unknown. Run it again "
@@ -67,19 +71,32 @@ class Results(Run):
         gated.
         """
         check_gate(require, self.manifest)
-        return self.reaches(require)
+        return bool(decide(self.figures, require).met)
+
+    @cached_property
+    def figures(self) -> Summary:
+        return summarise(self)
+
+    @property
+    def decision(self) -> Decision:
+        """Whether it meets the requirement that is stored with it, and why."""
+        return decide(self.figures)
+
+    def summary(self) -> dict[str, Any]:
+        """Return the figures, unrounded, as `--json` prints them."""
+        return self.figures.as_json()
 
     def html(self, pictures: bool = True) -> str:
-        """The report. It has thumbnails if the run was stored with `out`."""
+        """Return the report. It has thumbnails if the run was stored with `out`."""
         name = self.manifest.command
         return model_page({name: self}, {name: self.thumbnails() if pictures else {}})
 
     def thumbnails(self) -> Pictures:
-        """Those that were stored with the run, by id."""
+        """Return those that were stored with the run, by id."""
         return read_pictures(self.folder) if self.folder else {}
 
     def __repr__(self) -> str:
-        return str(self)
+        return as_text(self.figures)
 
     def _repr_html_(self) -> str:
         return notebook_view(self)
@@ -87,7 +104,7 @@ class Results(Run):
 
 @public
 def load_run(folder: str | os.PathLike[str]) -> Results:
-    """The results that `out` stored, finished or not.
+    """Read the results that `out` stored, finished or not.
 
     Args:
         folder: The run's folder.

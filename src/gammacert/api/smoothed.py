@@ -8,21 +8,19 @@ from functools import partial
 from numbers import Integral
 from typing import Any
 
-from gammacert.api.calling import method_taking
+from gammacert.api.calling import with_options
 from gammacert.criteria.criterion import Prediction
 from gammacert.data.inputs import first_readable
-from gammacert.engine.devices import choose_device, evaluating, with_own_copy
+from gammacert.engine.devices import evaluating, with_own_copy
 from gammacert.engine.jobs import Finished
 from gammacert.errors import InputError, UsageError
 from gammacert.keywords import public
 from gammacert.methods.smoothed import Predictor
 from gammacert.methods.votes import Votes
+from gammacert.options import Request
 from gammacert.pipeline.pipeline import check_size, kind_of
-from gammacert.runs.loading import data_for, model_of
-from gammacert.runs.options import ServingOptions
-from gammacert.runs.serving import Certified
-from gammacert.runs.setup import Setup, set_up
-from gammacert.runs.spec import RunSpec
+from gammacert.runs.loading import data_for
+from gammacert.runs.plan import Plan, Subject, make_plan
 
 
 class Smoothed:
@@ -37,8 +35,8 @@ class Smoothed:
     [1, 1]
     """
 
-    @method_taking(ServingOptions)
-    def __init__(self, options: ServingOptions) -> None:
+    @with_options.method("Smoothed")
+    def __init__(self, request: Request) -> None:
         """Each answer is wrong with probability at most `alpha`.
 
         Without a `seed` every call draws afresh, so that nobody can shape an input to known draws.
@@ -46,20 +44,16 @@ class Smoothed:
         Raises:
             UsageError: If the model cannot be loaded, or the options contradict `from_run`.
         """
-        spec = RunSpec.of("predict", options, data=None)
-        self._certified = None if spec.from_run is None else Certified.read(spec.from_run)
-        self._spec = self._certified.completed(spec) if self._certified else spec
-        model = model_of(self._spec)
-        self._device = choose_device(model, self._spec.device)
-        self._model = with_own_copy(model, self._device)
-        self._setups: dict[object, Setup] = {}
+        subject = Subject.of("predict", request)
+        self._subject = replace(subject, model=with_own_copy(subject.model, subject.device))
+        self._plans: dict[object, Plan] = {}
         self._turn = threading.Lock()
-        self.classes = self._model.classes
+        self.classes = subject.model.classes
         """The names of the classes, where the model has them."""
 
     @public
     def __call__(self, images: Any, *, resized: bool = False) -> list[Prediction]:
-        """The class of each input, or None where the smoothed model abstains.
+        """Return the class of each input, or None where the smoothed model abstains.
 
         For a multi-label model, the class is the tuple of the indices of its findings.
 
@@ -76,7 +70,7 @@ class Smoothed:
 
     @public
     def votes(self, images: Any, n: int, *, resized: bool = False) -> list[dict[Prediction, int]]:
-        """The plain model's answers under independent draws of the smoothing factor.
+        """Count the plain model's answers under independent draws of the smoothing factor.
 
         These are drawn anew. A call's own factors are placed by design, and are no such votes.
 
@@ -108,32 +102,29 @@ class Smoothed:
         ]
 
     def _judged(self, images: Any, resized: bool, votes: int | None = None) -> list[Finished]:
-        seed = secrets.randbits(128) if self._spec.seed is None else self._spec.seed
-        spec, model = replace(self._spec, data=images, resized=resized, seed=seed), self._model
-        pinned = self._certified.pinned if self._certified else {}
-        dataset = data_for(spec, model, seed, pinned.get("frames") or model.preprocess.frames)
+        request = self._subject.request.with_(data=images, resized=resized)
+        subject, model = replace(self._subject, request=request), self._subject.model
+        seed = secrets.randbits(128) if request.seed is None else request.seed
+        dataset = data_for(request, subject.served_model, subject.criterion, seed)
         first, inputs = first_readable(dataset, partial(check_size, steps=model.preprocess))
         # The model check settles the channels for one kind of input, and not for another.
         kind, answers = (resized, first and kind_of(first.load())), []
-        with self._turn, evaluating(model, self._device):
-            if (setup := self._setups.get(kind)) is None:
-                setup = set_up(spec, model, first, self._device, dataset, pinned)
-                if self._certified is not None:
-                    self._certified.check(setup)
-                self._setups[kind] = setup
-            method = setup.method if votes is None else _voting(setup, votes)
-            for one, finished in setup.evaluator.run(method, inputs, seed):
+        with self._turn, evaluating(model, subject.device):
+            if (plan := self._plans.get(kind)) is None:
+                plan = self._plans[kind] = make_plan(subject, dataset, first, seed)
+            method = plan.method if votes is None else _voting(plan, votes)
+            for one, finished in plan.evaluator.run(method, inputs, seed):
                 if finished.verdict.status == "error":
                     raise InputError(f"Input {one.id}: {finished.verdict.reason}")
                 answers.append(finished)
         return answers
 
 
-def _voting(setup: Setup, votes: int) -> Votes:
-    if setup.spec.noise:
+def _voting(plan: Plan, votes: int) -> Votes:
+    if plan.settings.noise:
         raise UsageError(
             "Under double smoothing a vote is itself a majority over the noise, so votes cannot "
-            "be counted. Call the model for its classes, or give --noise 0."
+            "be counted. Call the model for its classes, or give `--noise 0`."
         )
-    assert isinstance(setup.method, Predictor)
-    return Votes(setup.method.distribution, setup.evaluator.pipeline.transform.dimensions, votes)
+    assert isinstance(plan.method, Predictor)
+    return Votes(plan.method.distribution, plan.evaluator.pipeline.transform.dimensions, votes)

@@ -13,7 +13,7 @@ from typing import IO, Any
 import numpy as np
 import torch
 
-from gammacert.api.calling import taking
+from gammacert.api.calling import with_options
 from gammacert.criteria.criterion import agree
 from gammacert.data.depth import check_depth
 from gammacert.data.labels import Labelling
@@ -25,11 +25,11 @@ from gammacert.models.description import description_of
 from gammacert.models.loading import load_model
 from gammacert.models.model import Model
 from gammacert.models.weights import read_metadata, read_safetensors
+from gammacert.options import Request
 from gammacert.pipeline.media.registry import medium_for
 from gammacert.reports.progress import StepsBar
 from gammacert.runs.loading import data_of
-from gammacert.runs.options import TrainOptions
-from gammacert.runs.smoothing import chosen
+from gammacert.runs.smoothing import filled
 from gammacert.runs.store import locked, write_whole
 from gammacert.training.augmentation import Augmentation
 from gammacert.training.changes import Changes
@@ -83,8 +83,8 @@ class Training:
         return "\n".join(lines)
 
 
-@taking(TrainOptions)
-def train(options: TrainOptions) -> Training:
+@with_options("train")
+def train(request: Request) -> Training:
     """Fine-tune `start`, or train `architecture` from scratch, and save a checkpoint as `out`.
 
     With `vary` or `store` it is trained for `audit`, and otherwise for a smoothing. The checkpoint
@@ -106,32 +106,33 @@ def train(options: TrainOptions) -> Training:
     >>> len(training.epochs)
     1
     """
-    path = Path(options.out)
+    path = Path(request.out or "")
     if path.suffix.lower() != ".safetensors":
         raise UsageError(f"A checkpoint's name ends in .safetensors, and {path} does not.")
-    if options.validation > 0.5:
-        raise UsageError("--validation must be a share from 0 to 0.5.")
-    if options.uncertain:
-        raise UsageError(f"{_ONLY_CLASSIFIERS} Leave out --uncertain, which is for findings.")
-    dataset = data_of(options, options.seed, frames=1).with_labels()
+    if request.validation > 0.5:
+        raise UsageError("`--validation` must be a share from 0 to 0.5.")
+    if request.batch_size == 1:
+        raise UsageError("`--batch-size` must be at least 2, not 1.")
+    request = request.with_(seed=(seed := request.seed or 0))
+    dataset = data_of(request, seed, frames=1).with_labels()
     if not path.exists():
         check_depth(dataset)
 
     with ExitStack() as stack:
         stack.enter_context(_with_own_remedies())
         stack.enter_context(torch.random.fork_rng(devices=[]))
-        seed_generators(options.seed, torch.device("cpu"))
-        start = starting_point(dataset, options)
-        model, device = start.model, choose_device(start.model, options.device)
+        seed_generators(seed, torch.device("cpu"))
+        start = starting_point(dataset, request)
+        model, device = start.model, choose_device(start.model, request.device)
         if device.type == "cuda":
             stack.enter_context(torch.random.fork_rng([device], device_type="cuda"))
         stack.enter_context(locked(path, path.with_name(f".{path.name}.lock")))
         scratch = stack.enter_context(tempfile.TemporaryFile(dir=path.parent))
         originals = stack.enter_context(tempfile.TemporaryFile(dir=path.parent))
         earlier = _history(path) if path.exists() else {}
-        changes = _changes(options, model, earlier, originals)
+        changes = _changes(request, model, earlier, originals)
         keep = changes.keep if isinstance(changes, Changes) else changes.check
-        bar = stack.enter_context(StepsBar(shown=options.progress))
+        bar = stack.enter_context(StepsBar(shown=request.progress))
         bar.say(f"Preprocessing: {model.describe_preprocessing()}")
         if start.new_head:
             bar.say(start.new_head)
@@ -140,25 +141,25 @@ def train(options: TrainOptions) -> Training:
         examples = collect(dataset, model, labelling, scratch, reading, keep)
         settings, smoothing = changes.settings(), {}
         if isinstance(changes, Augmentation) and settings:
-            smoothing = settings = settings | {"range": options.range and list(changes.range)}
+            smoothing = settings = settings | {"range": request.range and list(changes.range)}
         for note in labelling.notes():
             bar.say(note)
         model = dataclasses.replace(model, smoothing=smoothing, trained_shape=examples.shape)
         if model.recipe is None and start.is_librarys:
-            _check_loads_again(model, options.start, examples)
+            _check_loads_again(model, request.start, examples)
         keep_freed_memory()
         classifier, teacher = Classifier(model, device, start.memory_format), None
-        keeps_answers = options.start is not None and not start.new_head
-        if isinstance(changes, Changes) and keeps_answers and options.consistency is None:
+        keeps_answers = request.start is not None and not start.new_head
+        if isinstance(changes, Changes) and keeps_answers and request.consistency is None:
             teacher = teacher_from(classifier, examples)
             settings |= {"mends": teacher is not None}
             bar.say(_MENDS if teacher else _LEARNS_LABELS)
-        recipe = Recipe.of(options, model.module, teacher is not None, len(examples.labels))
+        recipe = Recipe.of(request, model.module, teacher is not None, len(examples.labels))
         identity = {
             **dataclasses.asdict(recipe),
             "augmentation": settings or ascii(vars(changes)),
             "preprocessing": str(model.preprocess),
-            "start": model.source if options.start is None else model.fingerprint(),
+            "start": model.source if request.start is None else model.fingerprint(),
             "data": examples.digest,
         }
         if model.recipe is None:
@@ -173,7 +174,7 @@ def train(options: TrainOptions) -> Training:
             except DivergedError as error:
                 kept = f"{path} keeps epoch {len(done)}." if done else "Nothing was saved."
                 raise DivergedError(
-                    f"{error} {kept} Lower --learning-rate or --consistency."
+                    f"{error.message} {kept} Lower `--learning-rate` or `--consistency`."
                 ) from None
             history = {"settings": identity, "epochs": list(map(dataclasses.asdict, done))}
             optimiser = trainer.optimiser_state() if len(done) < recipe.epochs else {}
@@ -193,17 +194,17 @@ def _with_own_remedies() -> Iterator[None]:
     except Exception as error:
         if any(cause and is_out_of_memory(cause) for cause in (error, error.__cause__)):
             raise UsageError(
-                "Training ran out of memory. Give a smaller --batch-size, or another --device, "
+                "Training ran out of memory. Give a smaller `--batch-size`, or another `--device`, "
                 "such as cpu. A checkpoint resumes only at the batch size that it began with."
             ) from error
-        if not isinstance(error, UsageError) or "--task" not in str(error):
+        if not isinstance(error, UsageError) or "`--task" not in error.message:
             raise
-        sentences = re.split(r"(?<=\.) (?=[A-Z])", str(error))
-        cause = next(at for at, sentence in enumerate(sentences) if "--task" in sentence)
+        sentences = re.split(r"(?<=\.) (?=[A-Z])", error.message)
+        cause = next(at for at, sentence in enumerate(sentences) if "`--task" in sentence)
         kept = [
             sentence
             for at, sentence in enumerate(sentences)
-            if "--task" not in sentence and (at < cause or sentence.startswith("If it does"))
+            if "`--task" not in sentence and (at < cause or sentence.startswith("If it does"))
         ]
         others = "Train any other model in your own loop, with gammacert.Augmentation."
         raise UsageError(" ".join([_ONLY_CLASSIFIERS, *kept, others])) from None
@@ -227,23 +228,21 @@ def _history(path: Path) -> dict[str, Any]:
     """The settings and the epochs of the training that is already at `path`."""
     with suppress(KeyError, UsageError, ValueError):
         return dict(json.loads(read_metadata(path)["training"]))
-    raise UsageError(f"{path} exists, and gammacert did not train it. Use another --out.")
+    raise UsageError(f"{path} exists, and gammacert did not train it. Use another `--out`.")
 
 
 def _changes(
-    options: TrainOptions, model: Model, earlier: dict[str, Any], file: IO[bytes]
+    request: Request, model: Model, earlier: dict[str, Any], file: IO[bytes]
 ) -> Changes | Augmentation:
-    if options.vary is not None or options.store is not None:
-        return Changes(options, model.preprocess, file)
-    if options.rounding:
-        raise UsageError("--rounding goes with --vary or --store. Add one, or drop it.")
+    if request.vary is not None or request.store is not None:
+        return Changes(request, model.preprocess, file)
+    if request.rounding:
+        raise UsageError("`--rounding` goes with `--vary` or `--store`. Add one, or drop it.")
     # A training that is resumed keeps its distribution, whatever the default is.
     smoothing = earlier.get("settings", {}).get("augmentation")
     stored = smoothing if isinstance(smoothing, dict) else {}
-    options = dataclasses.replace(
-        options, distribution=chosen(stored, "distribution", options.distribution)
-    )
-    return Augmentation.for_training(options, medium_for(model.preprocess))
+    request = filled(request, stored, "distribution")
+    return Augmentation.for_training(request, medium_for(model.preprocess))
 
 
 def _resume(
@@ -253,7 +252,7 @@ def _resume(
     if changed := [key for key in identity if settings.get(key) != identity[key]]:
         raise UsageError(
             f"{path} exists, and its {', '.join(changed)} differ. It was left as it is. Use "
-            "another --out."
+            "another `--out`."
         )
     trainer.restore(read_safetensors(path), read_safetensors(path, optimiser=True))
     return [Epoch(**epoch) for epoch in earlier["epochs"]]

@@ -3,24 +3,17 @@
 from contextlib import ExitStack
 from pathlib import Path
 
-from gammacert.api.calling import taking
+from gammacert.api.calling import with_options
 from gammacert.api.results import Results
+from gammacert.options import Request
 from gammacert.reports.pictures import save_pictures
 from gammacert.reports.progress import RunProgress, StepsBar
 from gammacert.runs.execution import Watcher, execute
-from gammacert.runs.options import (
-    AuditOptions,
-    CertifyOptions,
-    PredictOptions,
-    ProveOptions,
-    ScanOptions,
-)
-from gammacert.runs.spec import RunSpec
 from gammacert.runs.store import write_whole
 
 
-@taking(AuditOptions)
-def audit(options: AuditOptions) -> Results:
+@with_options("audit")
+def audit(request: Request) -> Results:
     """Show that the model, as it is, changes its answer at under `tolerance` of the settings.
 
     It takes about 200 passes an input, at any depth, for any transformation and storage format,
@@ -43,11 +36,11 @@ def audit(options: AuditOptions) -> Results:
     >>> audit(brightness, grey, threshold=0.5, vary=both)[0].counterexample["factor"]
     {'gain': 1.25, 'gamma': 0.8}
     """
-    return _run(RunSpec.of("audit", options))
+    return _run("audit", request)
 
 
-@taking(ScanOptions)
-def scan(options: ScanOptions) -> Results:
+@with_options("scan")
+def scan(request: Request) -> Results:
     """Step outward from factor 1 until the answer changes. This is evidence, not a guarantee.
 
     Returns:
@@ -63,11 +56,11 @@ def scan(options: ScanOptions) -> Results:
     >>> print(scan(brightness, grey, threshold=0.5, range=(0.5, 2))[0].interval)
     [0.75, 2]
     """
-    return _run(RunSpec.of("scan", options))
+    return _run("scan", request)
 
 
-@taking(ProveOptions)
-def prove(options: ProveOptions) -> Results:
+@with_options("prove")
+def prove(request: Request) -> Results:
     """Run the model, as it is, on every image that a factor in `range` can store.
 
     Returns:
@@ -84,11 +77,11 @@ def prove(options: ProveOptions) -> Results:
     >>> prove(brightness, grey, threshold=0.5, range=(0.8, 1.25))[0].status
     'proved'
     """
-    return _run(RunSpec.of("prove", options))
+    return _run("prove", request)
 
 
-@taking(CertifyOptions)
-def certify(options: CertifyOptions) -> Results:
+@with_options("certify")
+def certify(request: Request) -> Results:
     """Certify the smoothed model, which `predict` and `Smoothed` serve.
 
     With a `range`, an input costs only what its verdict needs, up to `passes`. Without one, it
@@ -107,12 +100,12 @@ def certify(options: CertifyOptions) -> Results:
     >>> certify(brightness, dark, threshold=0.5, range=(0.5, 2), seed=0).accuracy()
     1.0
     """
-    return _run(RunSpec.of("certify", options))
+    return _run("certify", request)
 
 
-@taking(PredictOptions)
-def predict(options: PredictOptions) -> Results:
-    """The smoothed model's answers, each wrong with probability at most `alpha`.
+@with_options("predict")
+def predict(request: Request) -> Results:
+    """Give the smoothed model's answers, each wrong with probability at most `alpha`.
 
     Returns:
         A record for each input: `predicted` with its class, or `abstained`.
@@ -128,14 +121,14 @@ def predict(options: PredictOptions) -> Results:
     >>> predict(brightness, pale, threshold=0.5, seed=0)[0].prediction
     1
     """
-    return _run(RunSpec.of("predict", options))
+    return _run("predict", request)
 
 
-def _run(spec: RunSpec) -> Results:
-    folder = None if spec.out is None else Path(spec.out)
+def _run(command: str, request: Request) -> Results:
+    folder = None if request.out is None else Path(request.out)
     with ExitStack() as stack:
-        watcher = RunProgress(stack.enter_context(StepsBar())) if spec.progress else Watcher()
-        done = execute(spec, watcher, stack)
+        watcher = RunProgress(stack.enter_context(StepsBar())) if request.progress else Watcher()
+        done = execute(command, request, watcher, stack)
         results = Results(done.manifest, done.records, folder)
         if folder is not None:
             save_pictures(folder, results, done.dataset, done.evaluator)

@@ -1,6 +1,5 @@
-"""A command's arguments and flags, made from the options of the API's function."""
+"""A command's arguments and flags, made from the table of options."""
 
-import dataclasses
 import inspect
 from collections.abc import Callable
 from itertools import islice
@@ -10,8 +9,8 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import typer
 from typer.core import TyperCommand
 
-from gammacert.errors import UsageError
-from gammacert.runs.options import Option, described
+from gammacert.errors import UsageError, flag_of
+from gammacert.options import ARGUMENTS, Option, options_of
 
 _GIVEN_ONCE = {
     "transform": "For several changes at once, use `audit` with a --vary NAME=LO:HI for each.",
@@ -35,37 +34,54 @@ def flag(text: str, *names: str, metavar: str | None = None, panel: str | None =
     )
 
 
-def with_flags_of(kind: Any, command: Callable[..., None], json: bool) -> Callable[..., None]:
-    """`command`, which takes keywords, with the signature that Typer reads."""
-    fields, options = {one.name: one for one in dataclasses.fields(kind)}, described(kind)
-    parameters = [
-        _parameter(fields[name], options[name])
-        for name in inspect.signature(kind).parameters
-        if options[name].only != "api"
-    ]
-    if json:
-        as_json = Annotated[bool, flag("Print the summary as JSON.", "--json", panel="Run")]
-        parameters.append(_keyword("as_json", as_json, False))
-    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {one.name: one.annotation for one in parameters}
-    return command
+class WithFlags:
+    """A function of keywords, with the signature from which Typer makes a command's flags.
+
+    The signature is worked out when Typer asks, since a criterion may have added an option.
+    """
+
+    def __init__(self, command: str, run: Callable[..., None], has_json: bool) -> None:
+        self.__name__, self._run, self._has_json = command, run, has_json
+
+    def __call__(self, **arguments: Any) -> None:
+        self._run(**arguments)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        options = (one for one in options_of(self.__name__).values() if one.only != "api")
+        parameters = [_parameter(self.__name__, option) for option in options]
+        if self._has_json:
+            as_json = Annotated[bool, flag("Print the summary as JSON.", "--json", panel="Run")]
+            parameters.append(_keyword("as_json", as_json, False))
+        return inspect.Signature(parameters)
+
+    @property
+    def __annotations__(self) -> dict[str, Any]:  # type: ignore[override]
+        return {name: one.annotation for name, one in self.__signature__.parameters.items()}
 
 
-def _keyword(name: str, annotation: Any, default: Any) -> inspect.Parameter:
+def _keyword(
+    name: str, annotation: Any, default: Any = inspect.Parameter.empty
+) -> inspect.Parameter:
     keyword = inspect.Parameter.KEYWORD_ONLY
     return inspect.Parameter(name, keyword, default=default, annotation=annotation)
 
 
-def _parameter(field: dataclasses.Field[Any], option: Option) -> inspect.Parameter:
-    kind, text = option.typed_as or _plain_type(field.type), option.help.split(" In Python")[0]
-    if not field.kw_only and option.flag is None:
-        argument = typer.Argument(metavar=option.metavar, help=text)
-        return _keyword(field.name, Annotated[kind, argument], inspect.Parameter.empty)
-    name = option.flag or f"--{field.name.replace('_', '-')}"
+def _parameter(command: str, option: Option) -> inspect.Parameter:
+    kind: Any = option.typed_as or _plain_type(option.kind)
+    text, is_needed = (
+        option.help_for(command).split(" In Python")[0],
+        option.name in ARGUMENTS[command],
+    )
+    if is_needed and option.name != "out":
+        return _keyword(
+            option.name, Annotated[kind, typer.Argument(metavar=option.metavar, help=text)]
+        )
+    name = option.flag or flag_of(option.name)
     described = flag(text, name, metavar=option.metavar, panel=option.panel)
-    if not field.kw_only:
-        return _keyword(field.name, Annotated[kind, described], inspect.Parameter.empty)
-    return _keyword(field.name, Annotated[kind | None, described], None)
+    if is_needed:
+        return _keyword(option.name, Annotated[kind, described])
+    return _keyword(option.name, Annotated[kind | None, described], None)
 
 
 def _plain_type(declared: Any) -> Any:

@@ -9,9 +9,9 @@ from typing import Annotated, Any, cast
 import typer
 
 import gammacert
-from gammacert.cli.arguments import WithRanges, as_keywords, flag, with_flags_of
+from gammacert.cli.arguments import WithFlags, WithRanges, as_keywords, flag
 from gammacert.cli.display import NOT_MET, explained, prints_to_stderr, say, show, write
-from gammacert.runs import options
+from gammacert.options import Request, options_of
 from gammacert.theory.intervals import parse_factor
 
 app = typer.Typer(
@@ -42,90 +42,74 @@ def main(
     pass
 
 
-def command(kind: Any, as_json: bool = True) -> Callable[[Callable[..., int]], None]:
-    """Declare a command with the options of the API's function of the same name.
+def add_command(
+    name: str, help: str, display: Callable[[Any, Request, bool], int], has_json: bool = True
+) -> None:
+    """`display` shows what the API's function of this name returns, and gives the exit status."""
 
-    The decorated function shows that one's result, and returns the exit status.
-    """
+    def run(**arguments: Any) -> None:
+        with explained():
+            from gammacert.api.calling import request_for
 
-    def declare(display: Callable[..., int]) -> None:
-        def run(**arguments: Any) -> None:
-            with explained():
-                from gammacert.api.calling import options_from
+            as_json = arguments.pop("as_json", False)
+            progress = {"progress": True} if "progress" in options_of(name) else {}
+            request = request_for(name, as_keywords(arguments) | progress)
+            with prints_to_stderr():
+                result = inspect.unwrap(getattr(gammacert, name.replace("-", "_")))(request)
+            status = display(result, request, as_json)
+        raise typer.Exit(status)
 
-                wants_json = arguments.pop("as_json", False)
-                progress = {"progress": True} if "progress" in options.described(kind) else {}
-                given = options_from(kind, as_keywords(arguments) | progress)
-                with prints_to_stderr():
-                    result = inspect.unwrap(getattr(gammacert, display.__name__))(given)
-                status = display(result, given, wants_json)
-            raise typer.Exit(status)
-
-        name = display.__name__.replace("_", "-")
-        app.command(name, help=display.__doc__)(with_flags_of(kind, run, as_json))
-
-    return declare
+    app.command(name, help=help)(WithFlags(name, run, has_json))
 
 
-@command(options.AuditOptions)
-def audit(results: Any, given: options.AuditOptions, as_json: bool) -> int:
-    """Show that the model, as it is, changes its answer at under 5% of the settings. Start here."""
-    return show(results, given.require, as_json)
-
-
-@command(options.ScanOptions)
-def scan(results: Any, given: options.ScanOptions, as_json: bool) -> int:
-    """Step outward from factor 1 until the answer changes. Evidence, not a guarantee."""
-    return show(results, given.require, as_json)
-
-
-@command(options.ProveOptions)
-def prove(results: Any, given: options.ProveOptions, as_json: bool) -> int:
-    """Prove the model as it is, on every image that --range can store, or find a counterexample."""
-    return show(results, given.require, as_json)
-
-
-@command(options.CertifyOptions)
-def certify(results: Any, given: options.CertifyOptions, as_json: bool) -> int:
-    """Certify the smoothed model, which predict serves: not the model as it is.
-
-    Without --range, each input gets the widest interval that --passes allows.
-    """
-    return show(results, given.require, as_json)
-
-
-@command(options.PredictOptions)
-def predict(results: Any, given: options.PredictOptions, as_json: bool) -> int:
-    """Give the smoothed model's answers."""
-    return show(results, None, as_json)
-
-
-@command(options.TrainOptions, as_json=False)
-def train(training: Any, given: options.TrainOptions, as_json: bool) -> int:
-    """Train a model for the audit that it failed (--vary, --store), or for a smoothing."""
+def _show_training(training: object, request: Request, as_json: bool) -> int:
     say(training)
     return 0
 
 
-@command(options.ExportOptions, as_json=False)
-def export(path: Any, given: options.ExportOptions, as_json: bool) -> int:
-    """Write a checkpoint or a torch model as ONNX, with its preprocessing and class names."""
+def _show_export(path: Path, request: Request, as_json: bool) -> int:
     say(f"Wrote {path}, which gives the model's own outputs. The verbs take it without options.")
     return 0
 
 
-@command(options.ConversionOptions)
-def conversion_error(estimate: Any, given: options.ConversionOptions, as_json: bool) -> int:
-    """Estimate the paper's bound E on the error of storing a changed image."""
+def _show_error(estimate: Any, request: Request, as_json: bool) -> int:
     if as_json:
         write(json.dumps(estimate.summary(), indent=2))
     else:
-        say(
-            f"{estimate}\nPlot: {Path(given.out, 'conversion-error.png')}"
-            if given.out
-            else estimate
-        )
+        plot = f"\nPlot: {Path(request.out, 'conversion-error.png')}" if request.out else ""
+        say(f"{estimate}{plot}")
     return 0
+
+
+_VERBS = {
+    "audit": "Show that the model, as it is, changes its answer at under 5% of the settings. "
+    "Start here.",
+    "scan": "Step outward from factor 1 until the answer changes. Evidence, not a guarantee.",
+    "prove": "Prove the model as it is, on every image that --range can store, or find a "
+    "counterexample.",
+    "certify": "Certify the smoothed model, which predict serves: not the model as it is.\n\n"
+    "Without --range, each input gets the widest interval that --passes allows.",
+    "predict": "Give the smoothed model's answers.",
+}
+for verb, purpose in _VERBS.items():
+    add_command(verb, purpose, lambda results, request, as_json: show(results, as_json))
+add_command(
+    "train",
+    "Train a model for the audit that it failed (--vary, --store), or for a smoothing.",
+    _show_training,
+    has_json=False,
+)
+add_command(
+    "export",
+    "Write a checkpoint or a torch model as ONNX, with its preprocessing and class names.",
+    _show_export,
+    has_json=False,
+)
+add_command(
+    "conversion-error",
+    "Estimate the paper's bound E on the error of storing a changed image.",
+    _show_error,
+)
 
 
 @app.command(cls=WithRanges)

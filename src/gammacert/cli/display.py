@@ -14,7 +14,14 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from gammacert.errors import DivergedError, StoppedError, UsageError, describe
+from gammacert.errors import (
+    DivergedError,
+    ExplainedError,
+    StoppedError,
+    UsageError,
+    describe,
+    with_flags,
+)
 from gammacert.reports.text import printable
 
 if TYPE_CHECKING:
@@ -62,15 +69,14 @@ def explained() -> Iterator[None]:
 
 def _explanation(error: BaseException) -> tuple[str, int]:
     resume = "What --out has stored is safe, and the same command resumes from it."
-    # The API words its errors with keywords, and keeps the command's wording.
-    text = getattr(error, "with_flags", error)
+    text = with_flags(error.message) if isinstance(error, ExplainedError) else ""
     match error:
         case UsageError():
             return f"Error: {text}", BAD_USAGE
         case DivergedError():
             return f"Stopped: {text}", STOPPED
         case StoppedError():
-            return f"Stopped: {error} {resume}", STOPPED
+            return f"Stopped: {text} {resume}", STOPPED
         case OSError() | MemoryError():
             return f"Stopped by {describe(error)}. Put that right first. {resume}", STOPPED
         case KeyboardInterrupt():
@@ -105,27 +111,19 @@ def prints_to_stderr() -> Iterator[None]:
         os.close(original)
 
 
-def show(results: "Results", require: float | None = None, as_json: bool = False) -> int:
+def show(results: "Results", as_json: bool = False) -> int:
     """Print the summary, and return the exit status."""
-    met = require is None or results.meets(require)
+    decision, require = results.decision, results.manifest.arguments.require
     if as_json:
-        summary = results.summary()
-        if require is not None:
-            summary |= {"require": require, "gated_share": results.gated_share(), "met": met}
-        write(json.dumps(summary, indent=2))
+        gate = {"require": require, "gated_share": results.figures.gated_share, "met": decision.met}
+        write(json.dumps(results.summary() | ({} if require is None else gate), indent=2))
     else:
         say(results)
         if results.folder is not None:
             say(f"\nReport: {results.folder / 'report.html'}")
-    if require is not None:
-        share = f"{results.gated_share():.6g} on {results.scope}"
-        if results.manifest.spec.confidence is not None:
-            share = f"the population bound {share}"
-        elif results.data_set_bound() is not None:
-            share = f"the guaranteed {share}"
-        if not met:
-            complain(f"Not met: {results.obstacle() or f'{share} is below {require:g}.'}")
-            return NOT_MET
-        if not as_json:
-            say(f"Met: {share} is at least {require:g}.")
+    if decision.met is False:
+        complain(f"Not met: {decision.brief}")
+        return NOT_MET
+    if decision.met and not as_json:
+        say(f"Met: {decision.brief}")
     return SOME_ERRORS if results.errors else 0

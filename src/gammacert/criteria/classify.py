@@ -1,8 +1,8 @@
 """The answer is one class: the largest output, one output's side of a threshold, or an index."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -16,6 +16,8 @@ from gammacert.criteria.scores import (
     refuse_other_outputs,
     returns_logits,
 )
+from gammacert.data.inputs import Dataset
+from gammacert.data.labels import Labelling
 from gammacert.errors import InputError, UsageError
 from gammacert.models.model import Model
 
@@ -30,15 +32,18 @@ class Classify(Criterion):
     """Whether gammacert built the model, and so knows that its outputs are class scores."""
     classes: int | None = None
 
-    has_classes = True
+    has_classes, takes_threshold, labels = True, True, "class"
 
     @classmethod
-    def of(cls, model: Model, *, threshold: Any = None) -> "Classify":
+    def of(cls, model: Model, **given: Any) -> Self:
         # One output and a threshold make a yes or a no of any score.
         if model.task is not None and model.threshold is None:
             raise UsageError(refusal(model.task, f"The task of {model.name} is {model.task}"))
         named = len(model.classes or ()) or None
         return cls(one_threshold(model), named, returns_logits(model))
+
+    def label_reader(self, dataset: Dataset, names: Sequence[Sequence[str]]) -> Labelling:
+        return Labelling(dataset, names, self.classes)
 
     def describe(self) -> str:
         if self.threshold is not None:
@@ -53,7 +58,7 @@ class Classify(Criterion):
         if rows.shape[1] == 1 and not rows.is_floating_point():
             if self.threshold is not None:
                 raise InputError(
-                    "The model returns an integer, which is its class. Leave out --threshold."
+                    "The model returns an integer, which is its class. Leave out `--threshold`."
                 )
             return ClassIndex(classes=self.named_classes)
         self._check_width(rows.shape[1])
@@ -65,21 +70,21 @@ class Classify(Criterion):
         if self.named_classes not in (None, classes):
             raise UsageError(
                 f"The model tells {classes} classes apart, but has {self.named_classes} class "
-                "names. Give one name for each with --classes."
+                "names. Give one name for each with `--classes`."
             )
         return replace(self, classes=classes)
 
     def _check_width(self, outputs: int) -> None:
         if outputs == 1 and self.threshold is None:
             raise InputError(
-                "The model has one output, so it needs --threshold: 0 for a logit, 0.5 for a "
+                "The model has one output, so it needs `--threshold`: 0 for a logit, 0.5 for a "
                 "probability."
             )
         if outputs > 1 and self.threshold is not None:
             evidence = f"A threshold on {outputs} outputs makes a multi-label model"
             raise InputError(
                 f"{refusal('multi-label', evidence)} If it does choose one class, leave out "
-                "--threshold."
+                "`--threshold`."
             )
 
     def reduce(self, rows: Rows) -> Rows:

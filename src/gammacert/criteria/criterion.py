@@ -1,14 +1,17 @@
 """How a model's raw outputs become the outcomes and margins that a method sees."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gammacert.criteria.numbers import numbers, size_of
+from gammacert.data.inputs import Dataset
 from gammacert.errors import InputError
+from gammacert.options import OPTIONS, Option
 from gammacert.theory.distributions import Floats
 
 Outcomes = NDArray[np.int64]
@@ -65,9 +68,38 @@ class Judge(ABC):
         return None
 
 
+class LabelReader(Protocol):
+    """Turns the data's labels into the form in which a criterion compares answers with them."""
+
+    how: set[str]
+    """The ways in which labels were matched to classes, for the summary."""
+
+    def index(self, label: Any) -> Any: ...
+    def notes(self) -> list[str]: ...
+
+
+@dataclass
+class _OwnLabels:
+    read: Callable[[Any], Any]
+    how: set[str] = field(default_factory=set)
+
+    def index(self, label: Any) -> Any:
+        return None if label is None else self.read(label)
+
+    def notes(self) -> list[str]:
+        return []
+
+
 class Criterion(ABC):
+    """Says what a model's answer is, when two answers are the same, and when one is right."""
+
+    options: ClassVar[tuple[Option, ...]] = ()
+    """Those that `of` takes. A run stores each as the criterion's attribute of that name."""
+    takes_threshold: ClassVar[bool] = False
+    labels: ClassVar[Literal["class", "findings", "own"] | None] = None
+    """The kind of label that it reads. For its own kind it has `read_label` and `score_against`."""
     has_classes: ClassVar[bool] = False
-    """Whether an outcome means the same whatever the input, which labels and smoothing need."""
+    """Whether an outcome means the same whatever the input, which smoothing needs."""
 
     classes: int | None = None
     """How many there are, where that is known."""
@@ -75,34 +107,59 @@ class Criterion(ABC):
     batches: ClassVar[bool] = True
     """False where near-ties cannot be seen, so that the model must run on one input a call."""
     over_frames: ClassVar[str] = ""
-    """What `averaged` does, as a sentence of the claim, if it does not take the mean."""
+    """A sentence of the claim that says what `averaged` does, unless it takes the mean."""
     reduces_by_pixel: ClassVar[bool] = False
     """Whether frames may be reduced a few at a time, and then joined along the last axis."""
 
-    def settings(self) -> dict[str, Any]:
-        """The options that build it again, with their defaults filled in."""
-        return {}
+    code: str | None = None
+    """A digest of the user's code that it runs, if it runs any."""
+
+    def __init_subclass__(cls) -> None:
+        """Make the options of a criterion from outside the package flags and keywords."""
+        OPTIONS.update(
+            {option.name: option for option in cls.options if option.name not in OPTIONS}
+        )
+
+    @classmethod
+    def of(cls, model: Any, **given: Any) -> Self:
+        """Build it for a `Model`, with those of its options that the user gave."""
+        return cls(**given)
+
+    def limits(self) -> dict[str, Any]:
+        return {option.name: getattr(self, option.name) for option in self.options}
+
+    def label_reader(self, dataset: Dataset, names: Sequence[Sequence[str]]) -> LabelReader:
+        """`names` holds, for each of the model's classes, every name that it answers to."""
+        return _OwnLabels(self.read_label)
+
+    def read_label(self, label: Any) -> Any:
+        """Return a label of the data in its own form, or raise `InputError`."""
+        return label
+
+    def score_against(self, answer: Any, label: Any) -> float:
+        """Return how well an answer fits a label, from 0 to 1. Only a score of 1 is right."""
+        return float(answer == label)
 
     @abstractmethod
     def describe(self) -> str:
-        """What "the answer" is, as a sentence of the claim."""
+        """Return a sentence of the claim that says what the answer is."""
 
     @abstractmethod
     def rows(self, outputs: Any, count: int) -> Rows:
-        """What the model returned for so many inputs. Raises `InputError` for another form."""
+        """Split what the model returned for so many inputs. Raise `InputError` for another form."""
 
     def averaged(self, rows: Rows, frames: int) -> Rows:
-        """One row for each clip, from one for each of its frames."""
+        """Combine the rows of so many frames into one for each clip."""
         if isinstance(rows, list) or not rows.is_floating_point():
             raise InputError("The frames' outputs cannot be averaged. Return logits.")
         return rows.double().unflatten(0, (-1, frames)).mean(1)
 
     def fitted(self, rows: Rows, on_extremes: Callable[[], Rows]) -> "Criterion":
-        """With what the model's outputs on a few inputs show. Refuses outputs of another kind."""
+        """Learn from the model's outputs on a few inputs, and refuse outputs of another kind."""
         return self
 
     def digest(self, rows: Rows) -> Floats:
-        """Numbers that stand for these outputs, and that move little when those do."""
+        """Return numbers that stand for these outputs, and that move little when those do."""
         return numbers(rows)
 
     def agree(self, expected: Rows, found: Rows, share: float = SLACK / 10) -> bool:
@@ -110,9 +167,9 @@ class Criterion(ABC):
         return agree(self.digest(expected), self.digest(found), share)
 
     def reduce(self, rows: Rows) -> Rows:
-        """As little as a judge needs, worked out on the device. A tensor reaches it as an array."""
+        """Keep only what a judge needs, on the device. A tensor reaches the judge as an array."""
         return rows
 
     @abstractmethod
     def judge(self) -> Judge:
-        """A new judge, for one input."""
+        """Return a new judge, for one input."""

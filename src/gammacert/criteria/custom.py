@@ -27,12 +27,9 @@ class Custom(Comparison):
 
     function: Callable[[Any, Any], Any]
     name: str
-    fingerprint: str
+    code: str | None = None
 
     over_frames = "This must hold in each frame or slice."
-
-    def settings(self) -> dict[str, Any]:
-        return {"task_code": self.fingerprint}
 
     def describe(self) -> str:
         return f"The answer is unchanged if {self.name} accepts it beside the original's."
@@ -51,7 +48,7 @@ class Custom(Comparison):
         first = self.reduce(rows[:1])
         self.judge()(first)
         is_yes_or_no = self._said(first[0][0], first[0][0]).dtype == torch.bool
-        return _YesOrNo(self.function, self.name, self.fingerprint) if is_yes_or_no else self
+        return _YesOrNo(self.function, self.name, self.code) if is_yes_or_no else self
 
     def agree(self, expected: Rows, found: Rows, share: float = SLACK / 10) -> bool:
         """Only the function can tell whether outputs in another order are grossly different."""

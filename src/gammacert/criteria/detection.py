@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from gammacert.criteria.scores import misfit, name_of
 from gammacert.errors import InputError, UsageError
 from gammacert.extras import require
 from gammacert.models.model import Model
+from gammacert.options import OPTIONS
 from gammacert.theory.distributions import Floats
 
 Boxes = Floats
@@ -40,20 +41,21 @@ class Detection(Comparison):
     leeway: float = 0.0
     """How far below `score` a partner's score may be."""
 
+    options = (OPTIONS["iou"], OPTIONS["score"], OPTIONS["leeway"])
     holds_at_zero = True
     over_frames = "This must hold in each frame or slice."
 
     @classmethod
-    def of(
-        cls, model: Model, *, iou: float = 0.5, score: float = 0.5, leeway: float = 0.0
-    ) -> "Detection":
+    def of(cls, model: Model, **given: Any) -> Self:
+        iou, score, leeway = (
+            given.get("iou", 0.5),
+            given.get("score", 0.5),
+            given.get("leeway", 0.0),
+        )
         require("torchvision.ops", "torchvision")
-        if not 0 <= leeway < between("--score", score, 0, 1):
-            raise UsageError(f"--leeway must be at least 0 and below --score, not {leeway:g}.")
-        return cls(between("--iou", iou, 0, 1), score, model.classes or (), leeway)
-
-    def settings(self) -> dict[str, Any]:
-        return {"iou": self.iou, "score": self.score, "leeway": self.leeway}
+        if not 0 <= leeway < between("`--score`", score, 0, 1):
+            raise UsageError(f"`--leeway` must be at least 0 and below `--score`, not {leeway:g}.")
+        return cls(between("`--iou`", iou, 0, 1), score, model.classes or (), leeway)
 
     def describe(self) -> str:
         rule = (
@@ -211,8 +213,8 @@ class Detection(Comparison):
 
 def _in_words(box: dict[str, Any]) -> str:
     """A box that overlaps a taken partner is one of several in that place, and the text says so."""
-    words = f"{box['kind']} box: {box['name']} ({box['score']:.2f})"
-    return f"{words}, one of several in that place" if box["rivals"] else words
+    several = ", one of several in that place" if box["rivals"] else ""
+    return f"{box['kind']} box: {box['name']} ({box['score']:.2f}{several})"
 
 
 def _by_input(outputs: Any) -> list[Sequence[Any]]:

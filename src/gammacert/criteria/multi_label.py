@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from gammacert.criteria.criterion import SLACK, Answer, Criterion, Judge, Rows
 from gammacert.criteria.scores import THRESHOLDS, refuse_idle_thresholds, returns_logits, vectors
+from gammacert.data.findings import FindingLabelling
+from gammacert.data.inputs import Dataset
 from gammacert.errors import InputError, UsageError
 from gammacert.models.model import Model
 
@@ -22,19 +24,21 @@ class MultiLabel(Criterion):
     returns_logits: bool = False
     classes: int | None = None
 
-    has_classes = True
+    has_classes, takes_threshold, labels = True, True, "findings"
 
     @classmethod
-    def of(cls, model: Model, *, threshold: Any = None) -> "MultiLabel":
+    def of(cls, model: Model, **given: Any) -> Self:
         known = returns_logits(model)
         if model.threshold is None and not known:
             raise UsageError(
-                f"A multi-label model needs --threshold: {THRESHOLDS}, or one for each output, "
+                f"A multi-label model needs `--threshold`: {THRESHOLDS}, or one for each output, "
                 "with commas between them."
             )
-        given = model.threshold or 0.0
-        thresholds = tuple(given) if isinstance(given, Sequence) else (given,)
+        thresholds = tuple(np.ravel(model.threshold or 0.0).tolist())
         return cls(thresholds, len(model.classes or ()) or None, known)
+
+    def label_reader(self, dataset: Dataset, names: Sequence[Sequence[str]]) -> FindingLabelling:
+        return FindingLabelling(dataset, names, self.classes)
 
     def describe(self) -> str:
         count = "" if self.classes is None else f" {self.classes:,}"
@@ -50,13 +54,13 @@ class MultiLabel(Criterion):
         outputs = rows.shape[1]
         if len(self.thresholds) not in (1, outputs):
             raise UsageError(
-                f"The model has {outputs} outputs, but --threshold has {len(self.thresholds)} "
+                f"The model has {outputs} outputs, but `--threshold` has {len(self.thresholds)} "
                 "values. Give one for all, or one for each."
             )
         if self.named_classes not in (None, outputs):
             raise UsageError(
                 f"The model has {outputs} outputs, but {self.named_classes} class names. Give one "
-                "name for each with --classes."
+                "name for each with `--classes`."
             )
         if not self.returns_logits:
             refuse_idle_thresholds(self.thresholds, rows, on_extremes)

@@ -1,8 +1,4 @@
-"""The criteria by the name that `--task` gives.
-
-Each is built from the model, and from those options that its builder names as keywords. A
-`threshold` is read from the model, which has it parsed and may bring its own.
-"""
+"""The criteria, by the name that `--task` gives."""
 
 from gammacert.criteria.classify import Classify
 from gammacert.criteria.criterion import Criterion
@@ -12,15 +8,15 @@ from gammacert.criteria.segmentation import Segmentation
 from gammacert.criteria.vectors import Embedding, Regression
 from gammacert.registry import Registry
 
-CRITERIA: Registry[Criterion] = Registry(
+CRITERIA: Registry[type[Criterion]] = Registry(
     "task",
     {
-        "classify": Classify.of,
-        "multi-label": MultiLabel.of,
-        "regression": Regression.of,
-        "embedding": Embedding.of,
-        "detection": Detection.of,
-        "segmentation": Segmentation.of,
+        "classify": Classify,
+        "multi-label": MultiLabel,
+        "regression": Regression,
+        "embedding": Embedding,
+        "detection": Detection,
+        "segmentation": Segmentation,
     },
     "FILE.py:NAME",
 )

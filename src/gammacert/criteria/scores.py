@@ -13,16 +13,16 @@ from gammacert.models.outputs import Wrapper
 
 THRESHOLDS = "0 for logits, 0.5 for probabilities"
 _REMEDIES = {
-    "multi-label": f"Give --task multi-label and --threshold: {THRESHOLDS}.",
-    "regression": "Give --task regression, and with --within how far an output may move.",
-    "embedding": "Give --task embedding, and with --cosine how similar it must stay.",
-    "detection": "Give --task detection.",
-    "segmentation": "Give --task segmentation.",
+    "multi-label": f"Give `--task multi-label` and `--threshold`: {THRESHOLDS}.",
+    "regression": "Give `--task regression`, and with `--within` how far an output may move.",
+    "embedding": "Give `--task embedding`, and with `--cosine` how similar it must stay.",
+    "detection": "Give `--task detection`.",
+    "segmentation": "Give `--task segmentation`.",
 }
 
 
 def refusal(task: str, evidence: str) -> str:
-    remedy = _REMEDIES.get(task, "Say with --task what counts as the same answer.")
+    remedy = _REMEDIES.get(task, "Say with `--task` what counts as the same answer.")
     return f"{evidence}, so its largest output is not its answer. {remedy}"
 
 
@@ -34,7 +34,7 @@ def returns_logits(model: Model) -> bool:
 
 def one_threshold(model: Model) -> float | None:
     if isinstance(model.threshold, Sequence):
-        raise UsageError("Several thresholds go with --task multi-label. Give that, or give one.")
+        raise UsageError("Several thresholds go with `--task multi-label`. Give that, or give one.")
     return model.threshold
 
 
@@ -62,10 +62,10 @@ def form_of(outputs: Any) -> str:
 
 
 def misfit(task: str, outputs: Any, count: int, expected: str) -> InputError:
-    wrap = "Pick that with --output, wrap" if isinstance(outputs, Mapping | tuple) else "Wrap"
+    wrap = "Pick that with `--output`, wrap" if isinstance(outputs, Mapping | tuple) else "Wrap"
     return InputError(
         f"For a batch of {count} the model returns {form_of(outputs)}, but the task {task} needs "
-        f"{expected}. {wrap} the model in a function that returns that, or give another --task."
+        f"{expected}. {wrap} the model in a function that returns that, or give another `--task`."
     )
 
 
@@ -86,7 +86,7 @@ def refuse_idle_thresholds(
     if not all(0 < one < 1 for one in thresholds) and stay_in_unit_range(rows, on_extremes):
         raise UsageError(
             "The model's outputs stay in [0, 1], as probabilities do, so they cannot cross this "
-            "threshold. Give one between 0 and 1, such as --threshold 0.5."
+            "threshold. Give one between 0 and 1, such as `--threshold 0.5`."
         )
 
 

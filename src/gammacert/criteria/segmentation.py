@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle, zip_longest
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -24,11 +24,12 @@ from gammacert.criteria.scores import (
 )
 from gammacert.errors import InputError, UsageError
 from gammacert.models.model import Model
+from gammacert.options import OPTIONS
 from gammacert.theory.distributions import Floats
 from gammacert.theory.quantisation import Ints
 
 _FORM = (
-    "scores of shape (N, K, H, W), one or more channels of scores with --threshold, or "
+    "scores of shape (N, K, H, W), one or more channels of scores with `--threshold`, or "
     "whole-number masks of shape (N, H, W), each with one more axis for a volume"
 )
 _MOST_CLASSES = 2**15
@@ -61,26 +62,20 @@ class Segmentation(Comparison):
     masks: int = 1
     """How many masks there are for each input."""
 
-    holds_at_zero = reduces_by_pixel = True
+    options = (OPTIONS["iou"], OPTIONS["least_pixels"])
+    holds_at_zero = reduces_by_pixel = takes_threshold = True
     over_frames = "The overlap is pooled over all frames or slices."
 
     @classmethod
-    def of(
-        cls, model: Model, *, iou: float = 0.9, least_pixels: int = 10, threshold: Any = None
-    ) -> "Segmentation":
-        if least_pixels < 1:
-            raise UsageError(f"--least-pixels must be at least 1, not {least_pixels}.")
+    def of(cls, model: Model, **given: Any) -> Self:
         return cls(
-            between("--iou", iou, 0, 1),
+            between("`--iou`", given.get("iou", 0.9), 0, 1),
             () if model.threshold is None else tuple(np.ravel(model.threshold).tolist()),
             model.classes or (),
             3 if model.preprocess.takes_clips else 2,
-            least_pixels,
+            given.get("least_pixels", cls.least_pixels),
             model.preprocess.layout == "nhwc",
         )
-
-    def settings(self) -> dict[str, Any]:
-        return {"iou": self.iou, "least_pixels": self.least_pixels}
 
     def describe(self) -> str:
         limits = ", ".join(f"{threshold:g}" for threshold in self.thresholds)
@@ -119,7 +114,7 @@ class Segmentation(Comparison):
             return True
         raise InputError(
             f"Scores of shape {tuple(shape)} could have their classes on the first or on the last "
-            "axis after the batch. Name the classes with --classes, whose number says which."
+            "axis after the batch. Name the classes with `--classes`, whose number says which."
         )
 
     def averaged(self, rows: Rows, frames: int) -> Rows:
@@ -133,7 +128,7 @@ class Segmentation(Comparison):
             return self
         if len(self.thresholds) not in (1, rows.shape[1]):
             raise UsageError(
-                f"The model gives {rows.shape[1]} masks, but --threshold has "
+                f"The model gives {rows.shape[1]} masks, but `--threshold` has "
                 f"{len(self.thresholds)} values. Give one for all, or one for each."
             )
         refuse_idle_thresholds(self.thresholds, rows, on_extremes)
@@ -247,7 +242,7 @@ def _refuse_sigmoids(rows: torch.Tensor, on_extremes: Callable[[], Rows]) -> Non
         return
     raise UsageError(
         f"The model's {rows.shape[1]} channels {evidence}, as when each region has a sigmoid of "
-        f"its own. Give --threshold: {THRESHOLDS}. If it does choose one class for each pixel, "
+        f"its own. Give `--threshold`: {THRESHOLDS}. If it does choose one class for each pixel, "
         "end it in softmax."
     )
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from gammacert.criteria.numbers import size_of
 from gammacert.criteria.scores import misfit, name_of, vectors
 from gammacert.errors import InputError, UsageError
 from gammacert.models.model import Model
+from gammacert.options import OPTIONS
 from gammacert.theory.distributions import Floats
 
 
@@ -21,18 +22,16 @@ class Regression(Comparison):
     within: float
     names: Sequence[str] = ()
 
-    holds_at_zero = True
+    options, holds_at_zero = (OPTIONS["within"],), True
 
     @classmethod
-    def of(cls, model: Model, *, within: float | None = None) -> "Regression":
-        if within is None:
+    def of(cls, model: Model, **given: Any) -> Self:
+        if (within := given.get("within")) is None:
             raise UsageError(
-                "The task regression needs --within: how far an output may move, in its own units."
+                "The task regression needs `--within`: how far an output may move, in its own "
+                "units."
             )
-        return cls(between("--within", within, 0, math.inf), model.classes or ())
-
-    def settings(self) -> dict[str, Any]:
-        return {"within": self.within}
+        return cls(between("`--within`", within, 0, math.inf), model.classes or ())
 
     def describe(self) -> str:
         return f"The answer is unchanged if no output moves by more than {self.within:g}."
@@ -59,19 +58,16 @@ class Regression(Comparison):
 class Embedding(Comparison):
     cosine: float
 
-    holds_at_zero = True
+    options, holds_at_zero = (OPTIONS["cosine"],), True
 
     @classmethod
-    def of(cls, model: Model, *, cosine: float | None = None) -> "Embedding":
-        if cosine is None:
+    def of(cls, model: Model, **given: Any) -> Self:
+        if (cosine := given.get("cosine")) is None:
             raise UsageError(
                 "The task embedding needs the least similarity at which your system takes two "
-                "inputs to be the same. Add, for instance, --cosine 0.9."
+                "inputs to be the same. Add, for instance, `--cosine 0.9`."
             )
-        return cls(between("--cosine", cosine, -1, 1))
-
-    def settings(self) -> dict[str, Any]:
-        return {"cosine": self.cosine}
+        return cls(between("`--cosine`", cosine, -1, 1))
 
     def describe(self) -> str:
         return (

@@ -64,7 +64,7 @@ def check_all(inputs: Iterable[Input]) -> None:
         try:
             one.load()
         except InputError as error:
-            raise UsageError(f"Input {one.id}: {error}") from None
+            raise UsageError(f"Input {one.id}: {error.message}") from None
 
 
 def as_label(value: Any) -> Label:

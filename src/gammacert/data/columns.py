@@ -121,12 +121,12 @@ class Columns:
 
     def input_of(self, table: Table, preferences: Preferences) -> str:
         if self.input is not None:
-            return table.find(self.input, "--input-column")
-        if found := table.preferred(preferences, "--input-column"):
+            return table.find(self.input, "`--input-column`")
+        if found := table.preferred(preferences, "`--input-column`"):
             return found
         raise UsageError(
             f"{table.describe()}, and none has a usual name for inputs, such as `image`. "
-            "Choose one with --input-column."
+            "Choose one with `--input-column`."
         )
 
     def label_of(self, table: Table, preferences: Preferences, inputs: str) -> LabelColumn | None:
@@ -136,16 +136,16 @@ class Columns:
         if each := self._one_for_each_finding(table):
             return each
         if self.label is not None:
-            return table.find(self.label, "--label-column")
-        if found := table.preferred(preferences, "--label-column"):
+            return table.find(self.label, "`--label-column`")
+        if found := table.preferred(preferences, "`--label-column`"):
             return found
-        taken = (inputs, self.group and table.find(self.group, "--group"))
+        taken = (inputs, self.group and table.find(self.group, "`--group`"))
         for name, kind in table.kinds.items():
             could_be = kind == DISCRETE or re.search("label|class|target", plain(name))
             if could_be and name not in taken and plain(name) not in _NEVER_LABELS:
                 raise UsageError(
                     f"{table.describe()}, and none is a label by its name. Choose one, as in "
-                    f"--label-column {name}, or go without labels: --label-column {NO_LABELS}"
+                    f"`--label-column {name}`, or go without labels: `--label-column {NO_LABELS}`"
                 )
         return None
 
@@ -164,12 +164,12 @@ class Columns:
             if (mark := _mark(cell)) is None or (mark == _BLANK and not blanks):
                 raise UsageError(
                     f"The column {column} holds {str(cell)[:40]!r}, and a finding is 0 or 1. "
-                    f"Replace such cells, or go without labels: --label-column {NO_LABELS}"
+                    f"Replace such cells, or go without labels: `--label-column {NO_LABELS}`"
                 )
             if mark == _UNCERTAIN and self.uncertain not in (_ABSENT, _PRESENT):
                 raise UsageError(
                     f"The column {column} holds -1, which marks a finding as uncertain. Say how "
-                    "to count it: --uncertain absent, or --uncertain present"
+                    "to count it: `--uncertain absent`, or `--uncertain present`"
                 )
             flags.append(int((self.uncertain if mark == _UNCERTAIN else mark) == _PRESENT))
         return tuple(flags)
@@ -192,7 +192,7 @@ class Columns:
         if set(marks) == {_BLANK}:
             raise UsageError(
                 f"The columns of the findings in {table.name} are blank throughout. Fill them "
-                f"in, or go without labels: --label-column {NO_LABELS}"
+                f"in, or go without labels: `--label-column {NO_LABELS}`"
             )
         notes = [
             f"{what} in the columns of the findings were taken as {meaning} ({marks[mark]:,})."
@@ -221,7 +221,7 @@ class Columns:
         """The group of each row, or None if the user named no column for that."""
         if self.group is None:
             return None
-        column = table.find(self.group, "--group")
+        column = table.find(self.group, "`--group`")
         return as_groups(table.read(column), f"the column {column} of {table.name}")
 
     def _one_for_each_finding(self, table: Table) -> tuple[str, ...]:
@@ -235,7 +235,9 @@ class Columns:
         if self.label is None:
             listed = [name for name in table.kinds if plain(name) in wanted]
         else:
-            listed = [table.find(name.strip(), "--label-column") for name in self.label.split(",")]
+            listed = [
+                table.find(name.strip(), "`--label-column`") for name in self.label.split(",")
+            ]
         if len(listed) < 2 and len(wanted) != 1:
             return ()
         if not (wanted and listed):
@@ -244,8 +246,8 @@ class Columns:
             raise UsageError(
                 f"{table.name} needs one column for each of the model's findings "
                 f"({', '.join(self.findings)}), and has {', '.join(listed)}. Add the others, "
-                "name the model's outputs as the table does with --classes, or go without "
-                f"labels: --label-column {NO_LABELS}"
+                "name the model's outputs as the table does with `--classes`, or go without "
+                f"labels: `--label-column {NO_LABELS}`"
             )
         return tuple(sorted(listed, key=lambda name: wanted.index(plain(name))))
 
@@ -253,10 +255,12 @@ class Columns:
         """For a source that is no table, where a column's name would be ignored."""
         if self.group is not None:
             raise UsageError(
-                f"{source} has no columns for --group. List the inputs and their groups in a CSV."
+                f"{source} has no columns for `--group`. List the inputs and their groups in a CSV."
             )
         if self.input is not None or not (self.label is None or self.unlabelled):
-            raise UsageError(f"{source} has no columns. Leave out --input-column, --label-column.")
+            raise UsageError(
+                f"{source} has no columns. Leave out `--input-column`, `--label-column`."
+            )
 
 
 def _mark(cell: Any) -> str | None:

@@ -27,8 +27,8 @@ def check_depth(dataset: Dataset, first: Input | None = None) -> None:
     if largest:
         raise UsageError(
             f"The first 16-bit images reach only {largest:,} of 65,535, so the model would see "
-            "them nearly black. Say how many bits are in use, such as --bits 12, or give "
-            "--bits 16 if they are that dark."
+            "them nearly black. Say how many bits are in use, such as `--bits 12`, or give "
+            "`--bits 16` if they are that dark."
         )
 
 

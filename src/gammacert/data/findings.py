@@ -42,7 +42,7 @@ class FindingLabelling(Labelling):
         if {-1, "-1", "-1.0"} & set(label if isinstance(label, tuple) else (label,)):
             raise InputError(
                 f"The label {str(label)[:60]} marks a finding as uncertain. Replace each -1, or "
-                "give each finding a column with its name in --classes, and give --uncertain."
+                "give each finding a column with its name in `--classes`, and give `--uncertain`."
             )
         if isinstance(label, tuple) and not self._lists and _are_flags(label, self._outputs):
             self.how.add("column")
@@ -86,7 +86,7 @@ class FindingLabelling(Labelling):
                 raise InputError(
                     f"The label {name!r} is not one of the model's classes, but may mean its "
                     f"{' or '.join(list(dict.fromkeys(doubts))[:5])}. Name the model's classes as "
-                    "the data does with --classes, or else rename or remove that label."
+                    "the data does with `--classes`, or else rename or remove that label."
                 )
         return foreign
 

@@ -129,5 +129,5 @@ def _refuse_unread_table(folder: Path, others: list[str]) -> None:
         if "/" not in name and re.fullmatch(_OTHER_TABLE, name.lower()):
             raise UsageError(
                 f"{folder} holds {name}, which may be its labels. Give that table as the data, "
-                f"as CSV or JSON Lines, or go without labels: --label-column {NO_LABELS}"
+                f"as CSV or JSON Lines, or go without labels: `--label-column {NO_LABELS}`"
             )

@@ -93,7 +93,7 @@ class Items:
         first: Any = self._features if self._features else next(iter(self._data), {})
         if not isinstance(first, Mapping):
             raise UsageError(
-                f"The {self._name} has no columns. Give --group a value for each input."
+                f"The {self._name} has no columns. Give `--group` a value for each input."
             )
         return self._columns.groups_in(self._table(first))
 

@@ -80,7 +80,7 @@ def _search(table: Path, names: list[str]) -> list[str]:
     if present.isdisjoint(found):
         raise UsageError(
             f"{table} lists no file that exists, starting with {names[0]}. Give paths relative "
-            f"to {table.parent.resolve()}, or choose their column with --input-column."
+            f"to {table.parent.resolve()}, or choose their column with `--input-column`."
         )
     return found
 

@@ -37,7 +37,7 @@ class Labelling:
             try:
                 self.index(label)
             except InputError as error:
-                raise UsageError(str(error)) from None
+                raise UsageError(error.message) from None
 
     def index(self, label: Label | None) -> Any:
         """The label's class, as the model counts them."""
@@ -51,7 +51,7 @@ class Labelling:
         if isinstance(label, tuple):
             raise UsageError(
                 f"The label {str(list(label))[:40]} is neither a class index nor a name. Take the "
-                "argmax of one-hot labels. If they are findings, give --task multi-label."
+                "argmax of one-hot labels. If they are findings, give `--task multi-label`."
             )
         return self._class(label)
 
@@ -87,7 +87,7 @@ class Labelling:
             return [
                 "The data names its classes and the model does not, so the model is taken to have "
                 f"them in the data's order: {_listed(self._unmatched_classes)}. If it has not, "
-                "give its own order with --classes."
+                "give its own order with `--classes`."
             ]
         numbers = [int(name) for name in self._known if name.isdecimal()]
         if self._class_folders and numbers != sorted(numbers):
@@ -98,7 +98,9 @@ class Labelling:
         return []
 
     def _sorted_remedy(self) -> str:
-        return f"If the model was trained on sorted folder names: --classes {_listed(self._known)}"
+        return (
+            f"If the model was trained on sorted folder names: `--classes {_listed(self._known)}`"
+        )
 
     def _in_same_order(self, classes: Sequence[str], count: int) -> bool:
         """Whether the data lists the model's classes, each at the model's own index.
@@ -131,7 +133,7 @@ class Labelling:
         if not self._indices:
             raise InputError(
                 f"The data has the label {label!r}, but the model has no class names. Give them "
-                f"in the order of its outputs with --classes. {self._sorted_remedy()}"
+                f"in the order of its outputs with `--classes`. {self._sorted_remedy()}"
             )
         indices = self._matches(label)
         if len(indices) > 1:
@@ -140,7 +142,7 @@ class Labelling:
             near = difflib.get_close_matches(_plain(label), self._indices, n=5, cutoff=0)
             raise InputError(
                 f"The label {label!r} is not one of the model's classes; the nearest are "
-                f"{', '.join(near)}. Rename it, or name the model's classes with --classes."
+                f"{', '.join(near)}. Rename it, or name the model's classes with `--classes`."
             )
         self.how.add("name")
         return min(indices)

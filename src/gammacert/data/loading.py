@@ -31,6 +31,7 @@ def load_data(
     label_column: str | None = None,
     group: Any = None,
     findings: tuple[str, ...] | None = None,
+    raw_labels: bool = False,
     uncertain: str | None = None,
 ) -> Dataset:
     """All the inputs of `data`, or the first `limit`, or a `sample` that `seed` draws."""
@@ -40,7 +41,7 @@ def load_data(
     selection = Selection(limit, sample, seed)
     columns = Columns(input_column, label_column, group_column, findings, uncertain, independent)
     if groups is not None and isinstance(data, Dataset | str | os.PathLike):
-        raise UsageError("For data in files, --group is the name of a column.")
+        raise UsageError("For data in files, `--group` is the name of a column.")
     if isinstance(data, Dataset):
         return selection.apply(replace(data, groups={}, likely_group=None) if independent else data)
     if not isinstance(data, str | os.PathLike):

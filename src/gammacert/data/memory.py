@@ -65,7 +65,7 @@ def from_memory(
                 f"Groups need data of a known size and order, and {name} is a stream. Give a list "
                 "or a data set, such as a loader's `.dataset`."
             )
-        groups = items.groups() if groups is None else as_groups(np.atleast_1d(groups), "--group")
+        groups = items.groups() if groups is None else as_groups(np.atleast_1d(groups), "`--group`")
         grouped = by_row(groups, size)
     known: Sequence[Label | None] | None
     if given is not None:

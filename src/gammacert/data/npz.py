@@ -55,7 +55,7 @@ def read_npz(path: Path, columns: Columns, selection: Selection, bits: int | Non
     if label is None and names and shapes[names] == shape[:1] and not columns.unlabelled:
         raise UsageError(
             f"{path} has no y, and its {names} could be the labels. Say so with "
-            f"--label-column {names}, or go without labels: --label-column none"
+            f"`--label-column {names}`, or go without labels: `--label-column none`"
         )
     labels = as_labels(columns.labels_in(table, label), shape[0]) if label else []
     classes = tuple(str(as_label(one)) for one in read(names)) if names and names != label else None

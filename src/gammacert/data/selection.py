@@ -30,7 +30,8 @@ class Selection:
     def __post_init__(self) -> None:
         if self.limit is not None and self.sample is not None:
             raise UsageError(
-                "--limit takes the first inputs and --sample takes random ones. Give one of them."
+                "`--limit` takes the first inputs and `--sample` takes random ones. Give one of "
+                "them."
             )
         for name, count in (("limit", self.limit), ("sample", self.sample)):
             if count is not None and count < 1:

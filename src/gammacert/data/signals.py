@@ -56,12 +56,14 @@ class Image:
             raise InputError(
                 f"Pixels of type {pixels.dtype} have no known full scale. "
                 "Convert them to uint8, uint16, or floats in [0, 1]. Save a CT or MR volume as "
-                "NIfTI (.nii.gz), which takes --window."
+                "NIfTI (.nii.gz), which takes `--window`."
             )
         if pixels.itemsize == 1:
             return cls(pixels, 255, picture)
         if pixels.max() >= 2 ** (bits or 16):
-            raise InputError(f"The value {pixels.max()} needs more than {bits} bits. Raise --bits.")
+            raise InputError(
+                f"The value {pixels.max()} needs more than {bits} bits. Raise `--bits`."
+            )
         pixels = pixels.astype(np.uint16, copy=False)
         return cls(pixels, 2 ** (bits or 16) - 1, picture, depth_assumed=bits is None)
 
@@ -160,7 +162,7 @@ def check_unresized(values: int) -> None:
     if values > _MOST_UNRESIZED:
         raise UnreadableError(
             f"The input has {values:,} values, and the limit without a resize is "
-            f"{_MOST_UNRESIZED:,}. Give the model's resizing with --preprocess."
+            f"{_MOST_UNRESIZED:,}. Give the model's resizing with `--preprocess`."
         )
 
 
@@ -177,10 +179,10 @@ class Reading:
     def __post_init__(self) -> None:
         if self.bits is not None and not 9 <= self.bits <= 16:
             raise UsageError(
-                f"--bits is how many of 16 stored bits are in use: 9 to 16, not {self.bits}."
+                f"`--bits` is how many of 16 stored bits are in use: 9 to 16, not {self.bits}."
             )
         if self.window and not (math.isfinite(self.window[0]) and 1 < self.window[1] < math.inf):
-            raise UsageError("A window is a centre and a width above 1, such as --window 40 400.")
+            raise UsageError("A window is a centre and a width above 1, such as `--window 40 400`.")
 
     def check_values(self, *sides: int) -> None:
         """Refuse by its header a picture, a clip or a slice that the model could not take."""

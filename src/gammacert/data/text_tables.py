@@ -92,7 +92,7 @@ def _find_header(path: Path, lines: list[str], columns: Columns) -> tuple[int, s
     if not ranks:
         raise UsageError(
             f"{path} has no header that names {columns.input or 'the paths'}. Start it with "
-            "`file,label`, or name the column of paths with --input-column."
+            "`file,label`, or name the column of paths with `--input-column`."
         )
     return max(ranks, key=lambda place: ranks[place])
 

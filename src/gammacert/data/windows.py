@@ -111,5 +111,5 @@ def describe_fit(least: float, most: float) -> str:
     centre, width = (least + most + 1) / 2, max(most - least + 1, 2)
     return (
         f"The values run from {least:g} to {most:g}. Give the window that your model uses; "
-        f"--window {centre:g} {width:g} covers them all."
+        f"`--window {centre:g} {width:g}` covers them all."
     )

@@ -85,7 +85,7 @@ def choose_device(model: Model, name: str | None) -> torch.device:
         raise UsageError(f"Unknown device {name!r}. Use cpu, cuda or cuda:N.")
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise UsageError(
-            f"torch sees {torch.cuda.device_count()} CUDA GPUs here. Use --device cpu."
+            f"torch sees {torch.cuda.device_count()} CUDA GPUs here. Use `--device cpu`."
         )
     return device
 
@@ -98,7 +98,7 @@ def _default_device(model: Model) -> torch.device:
     if (home := _home(module_of(model))).type == "mps":
         raise UsageError(
             "The model is on an Apple GPU, which lacks the float64 that gammacert computes in. "
-            "Give --device cpu to run it on the CPU. It is put back afterwards."
+            "Give `--device cpu` to run it on the CPU. It is put back afterwards."
         )
     return home
 
@@ -153,7 +153,7 @@ def _move(module: torch.nn.Module, device: torch.device) -> None:
         module.to(home)
         raise StoppedError(
             f"The model's weights do not fit in the free memory of {device} ({describe(error)}). "
-            "Free some, or choose another device, such as with --device cpu."
+            "Free some, or choose another device, such as with `--device cpu`."
         ) from error
 
 

@@ -41,8 +41,8 @@ def stop_if_transient(error: Exception) -> None:
     if is_device_failure(error):
         what = "Memory ran out" if is_out_of_memory(error) else "The GPU failed"
         raise StoppedError(
-            f"{what} ({describe(error)}). Give a smaller --batch-size, down to 1, or choose "
-            "another device, such as with --device cpu."
+            f"{what} ({describe(error)}). Give a smaller `--batch-size`, down to 1, or choose "
+            "another device, such as with `--device cpu`."
         ) from error
     if _is_connection_failure(error):
         raise StoppedError(f"The model's connection failed ({describe(error)}).") from error

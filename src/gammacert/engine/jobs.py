@@ -44,6 +44,8 @@ class Finished:
     """Under a task without classes, the model's answer on the unchanged input."""
     content: str | None = None
     """A digest of the decoded input, which is the same for its copies under other names."""
+    score: float | None = None
+    """How well the `original` answer fits the label, under a criterion with labels of its own."""
 
 
 @dataclass(frozen=True)
@@ -126,7 +128,7 @@ class Job:
         return True
 
     def fail(self, error: InputError) -> None:
-        self._finish(Verdict("error", reason=str(error)))
+        self._finish(Verdict("error", reason=error.message))
 
     def _advance(self, answer: Answer | None) -> None:
         try:
@@ -151,8 +153,12 @@ class Job:
         named = {one: None if one is None else judge.prediction(one) for one in met}
         file = self._file if found else None
         original = None if verdict.status == "error" else judge.original
+        is_scored = original is not None and self.input.label is not None
+        score = (
+            self._shared.criterion.score_against(original, self.input.label) if is_scored else None
+        )
         self.finished = Finished(
-            verdict, self._passes, file, named, self._change, original, self._content
+            verdict, self._passes, file, named, self._change, original, self._content, score
         )
         # A finished job may wait long for those before it, and must not hold its input meanwhile.
         for name in ("_source", "_search", "_judge", "query"):
@@ -166,9 +172,9 @@ class Job:
         if found is None:
             return verdict
         tables = None if found.table is None else found.table[None]
-        again = Query(np.array([found.factor]), tables, alone=True)
+        again = found.query or Query(np.array([found.factor]), tables, alone=True)
         if pipeline.rounding or self._shared.keeps_files:
-            self._file = pipeline.storage.encode(changed := source.changed(again))
+            self._file = source.storage_for(again).encode(changed := source.changed(again))
             if pipeline.rounding:
                 self._source = pipeline.open(source.read_back(self._file, changed), staged=True)
                 again = Query.of_original(alone=True)

@@ -106,13 +106,15 @@ def _outputs(network: Network, batch: torch.Tensor) -> Rows:
 
 def _misfit(errors: list[UsageError], steps: Preprocess) -> UsageError:
     """What was tried, and the remedy for the likeliest cause."""
-    tried = ". It also fails on ".join(map(str, errors))
+    tried = ". It also fails on ".join(error.message for error in errors)
     if re.search("same device|cuda.*should be the same", tried):
-        remedy = "Its weights seem to be on a GPU. Name that with --device, as in --device cuda."
+        remedy = (
+            "Its weights seem to be on a GPU. Name that with `--device`, as in `--device cuda`."
+        )
     else:
         remedy = (
-            "If it takes only one input a call, add --batch-size 1. If it expects another size, "
-            "layout or number of channels, say so with --preprocess."
+            "If it takes only one input a call, add `--batch-size 1`. If it expects another size, "
+            "layout or number of channels, say so with `--preprocess`."
         )
     if steps.volume:
         remedy += " Several sequences or modalities of one case are not supported."

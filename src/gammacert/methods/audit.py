@@ -4,10 +4,10 @@ The guarantee rests on the stratified draws alone. The corners before them and t
 can only refute, so they may be chosen freely.
 """
 
-import itertools
 import math
 from collections.abc import Generator
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -24,11 +24,11 @@ from gammacert.methods.method import (
     Verdict,
     Wording,
     needed_range,
+    takes,
 )
 from gammacert.pipeline.queries import InputInfo, Query
-from gammacert.pipeline.storage import Storage
+from gammacert.theory.axes import Box
 from gammacert.theory.distributions import Floats
-from gammacert.theory.intervals import Interval
 from gammacert.theory.strata import strata_needed, stratified_draws
 
 _TIE = (
@@ -43,21 +43,21 @@ _HUNT_ROUND, _HUNTED, _SHRINK = 11, 4, 0.6
 
 @dataclass(frozen=True)
 class Audit(Method):
-    sides: tuple[Interval, ...]
-    """The box of settings: a range for each factor."""
+    box: Box
     tolerance: float = 0.05
     alpha: float = 0.001
     rounding: str = "nearest"
-    range: Interval | None = None
 
     needs_steady_model = True
 
     def claim(self, words: Wording) -> str:
         share = f"{100 * self.tolerance:.10g}%"
+        is_log = all(span.axis.scale == "log" for span in self.box.spans)
+        how = "log-uniformly" if is_log else "uniformly, and factors log-uniformly"
         return (
             f"For each passed input, {words.model}, as it is, changes its original answer at "
-            f"under {share} of the settings, drawn log-uniformly, of "
-            f"{words.change(self.range, self.rounding)}. This is wrong with probability at most "
+            f"under {share} of the settings, drawn {how}, of "
+            f"{words.change(None, self.rounding)}. This is wrong with probability at most "
             f"{self.alpha:g} for each input. Rarer failures may remain, and may fill more than "
             f"{share} of a narrower range. An input in floating point is not rounded. "
             f"{words.how_run}"
@@ -69,7 +69,7 @@ class Audit(Method):
     def check(self) -> None:
         if not 1e-5 <= self.tolerance <= 0.5:
             raise UsageError(
-                "--tolerance is the share of settings at which an answer may change, from 1e-05 "
+                "`--tolerance` is the share of settings at which an answer may change, from 1e-05 "
                 f"to 0.5, not {self.tolerance:g}. For 5% use 0.05, and for none use `prove`."
             )
 
@@ -80,21 +80,22 @@ class Audit(Method):
         original = yield Query.of_original(2, alone=True)
         if original.outcomes[0] != original.outcomes[1]:
             raise InputError(UNSTEADY)
-        trial = _Trial(plain := int(original.outcomes[0]))
-        corners = [(1.0,) * len(self.sides), *itertools.product(*self.sides)]
-        yield from trial.examine(np.array(list(dict.fromkeys(corners))))
+        box = self.box
+        trial = _Trial(plain := int(original.outcomes[0]), box, rng)
+        corners = dict.fromkeys(map(tuple, [box.rest, *box.corners()]))
+        yield from trial.examine(np.array(list(corners)))
 
-        count, (lowers, uppers) = strata_needed(self.tolerance, self.alpha), np.log(self.sides).T
-        draws = self._at(lowers + (uppers - lowers) * stratified_draws(count, len(lowers), rng))
+        count, (lowers, uppers) = strata_needed(self.tolerance, self.alpha), box.limits()
+        draws = box.at(stratified_draws(count, len(lowers), rng))
         # Near-ties that are run again come out of the hunt, so that a pass has a fixed cost.
         budget = trial.spent + count + 1 + _HUNT_PASSES
         yield from trial.cover(draws)
 
         reach = 2 * (uppers - lowers) / count ** (1 / len(lowers))
         while trial.found is None and (left := budget - trial.spent) > 0:
-            centres = np.log(trial.thinnest(rng))[np.arange(min(left, _HUNT_ROUND)) % _HUNTED]
+            centres = box.scaled(trial.thinnest(rng))[np.arange(min(left, _HUNT_ROUND)) % _HUNTED]
             starts, stops = ((centres + step).clip(lowers, uppers) for step in (-reach, reach))
-            yield from trial.examine(self._at(rng.uniform(starts, stops)))
+            yield from trial.examine(box.unscaled(rng.uniform(starts, stops)))
             reach *= _SHRINK
 
         if not trial.batches_agree:
@@ -107,14 +108,11 @@ class Audit(Method):
             raise InputError(_TIE)
         return Verdict("passed", plain, plain, least_margin=min(one.lead for one in trial.passes))
 
-    def _at(self, logarithms: Floats) -> Floats:
-        """Settings that the last digit of a power has not taken out of the box."""
-        return np.exp(logarithms).clip(*np.transpose(self.sides))
-
 
 @dataclass
-class _Pass:
+class _Sample:
     setting: Floats
+    seed: int | None
     lead: float
     """The margin, negative where the answer has changed."""
     slack: float
@@ -125,9 +123,11 @@ class _Trial:
     """One input's passes. Outputs move a little with the batch, so a pass alone is what counts."""
 
     plain: int
+    box: Box
+    rng: np.random.Generator
     alone: bool = False
     spent: int = 0
-    passes: list[_Pass] = field(default_factory=list)
+    passes: list[_Sample] = field(default_factory=list)
     found: Counterexample | None = None
     batches_agree: bool = True
     tied: bool = False
@@ -151,21 +151,27 @@ class _Trial:
 
     def examine(self, settings: Floats) -> Generator[Query, Answer, None]:
         """Run these settings, and confirm any change of answer."""
-        answer = yield from self._ask(settings, self.alone)
-        for setting, outcome, margin, slack in zip(settings, *answer, strict=True):
-            one = _Pass(setting, float(margin if outcome == self.plain else -margin), slack)
+        seeds = self.box.seeds(len(settings), self.rng)
+        answer = yield from self._ask(Query.at(self.box, settings, seeds, alone=self.alone))
+        for setting, seed, outcome, margin, slack in zip(
+            settings, seeds or repeat(None), *answer, strict=False
+        ):
+            one = _Sample(setting, seed, float(margin if outcome == self.plain else -margin), slack)
             self.passes.append(one)
             if outcome != self.plain and self.found is None:
                 yield from self._repeat_alone(one)
 
     def thinnest(self, rng: np.random.Generator) -> Floats:
-        """The settings with the thinnest margins. Among equal margins, any."""
+        """Return the settings with the thinnest margins, chosen at random among equal ones."""
         leads = np.array([one.lead for one in self.passes])
         order = np.lexsort([rng.random(len(leads)), leads])
         return np.array([self.passes[row].setting for row in np.resize(order, _HUNTED)])
 
-    def _repeat_alone(self, one: _Pass) -> Generator[Query, Answer, None]:
-        again = yield from self._ask(one.setting[None], alone=True)
+    def _repeat_alone(self, one: _Sample) -> Generator[Query, Answer, None]:
+        seeds = None if one.seed is None else [one.seed]
+        again = yield from self._ask(
+            query := Query.at(self.box, one.setting[None], seeds, alone=True)
+        )
         outcome, margin = int(again.outcomes[0]), float(again.margins[0])
         lead = margin if outcome == self.plain else -margin
         if not math.isclose(lead, one.lead, abs_tol=2 * one.slack):
@@ -174,23 +180,21 @@ class _Trial:
             self.batches_agree = False
         one.lead = lead
         if outcome != self.plain:
-            self.found = Counterexample(one.setting.squeeze().tolist(), outcome)
+            self.found = Counterexample(one.setting.squeeze().tolist(), outcome, query=query)
 
-    def _ask(self, settings: Floats, alone: bool) -> Generator[Query, Answer, Answer]:
-        self.spent += len(settings)
-        return (yield Query(settings if settings.shape[1] > 1 else settings[:, 0], alone=alone))
+    def _ask(self, query: Query) -> Generator[Query, Answer, Answer]:
+        self.spent += len(query.factors)
+        return (yield query)
 
 
-def build_audit(
-    context: Context,
-    *,
-    range: Interval | None = None,
-    vary: tuple[Interval, ...] | None = None,
-    tolerance: float = Audit.tolerance,
-    alpha: float = Audit.alpha,
-    rounding: str | None = None,
-    store: Storage | None = None,
-) -> Audit:
-    transform = context.transform
-    sides = vary or (needed_range(range, "An audit"),) * transform.dimensions
-    return Audit(sides, tolerance, alpha, rounding or transform.usual_rounding, range)
+@takes("range vary tolerance alpha rounding store")
+def build_audit(context: Context) -> Audit:
+    request, box = context.request, context.box
+    needed_range(box.spans, "An audit")
+    for span in box.spans:
+        if span.axis.is_factor:
+            span.interval()  # This refuses a range that leaves out the factor 1.
+    tolerance = Audit.tolerance if request.tolerance is None else request.tolerance
+    return Audit(
+        box, tolerance, context.alpha, request.rounding or context.transform.usual_rounding
+    )

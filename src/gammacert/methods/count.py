@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gammacert.errors import UsageError
-from gammacert.methods.method import Context, Search, Tally, ask_plain, certificate
-from gammacert.methods.smoothed import ALPHA, Certifier
+from gammacert.methods.method import Context, Search, Tally, ask_plain, certificate, takes
+from gammacert.methods.smoothed import FLOATING_POINT_ONLY, Certifier
 from gammacert.methods.votes import cast_votes
 from gammacert.pipeline.queries import InputInfo
 from gammacert.theory.boxes import certified_side, corner_margins
@@ -82,13 +82,8 @@ class Count(Certifier):
             )
 
 
-def build_count(
-    context: Context,
-    *,
-    distribution: Distribution,
-    range: Interval | None = None,
-    passes: int = 1000,
-    alpha: float = ALPHA,
-    runner_up: bool = False,
-) -> Count:
-    return Count(distribution, alpha, passes, range, runner_up, context.transform.dimensions)
+@takes("distribution range passes alpha runner_up", "`--method count`", store=FLOATING_POINT_ONLY)
+def build_count(context: Context) -> Count:
+    request, dimensions = context.request, context.transform.dimensions
+    passes, span = request.passes or 1000, context.range
+    return Count(context.distribution, context.alpha, passes, span, request.runner_up, dimensions)

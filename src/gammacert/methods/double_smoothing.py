@@ -29,8 +29,9 @@ from gammacert.methods.method import (
     ask_plain,
     certificate,
     needed_range,
+    takes,
 )
-from gammacert.methods.smoothed import ALPHA, Certifier, Predictor
+from gammacert.methods.smoothed import Certifier, Predictor
 from gammacert.pipeline.queries import InputInfo, Noise, Query
 from gammacert.theory.betting import duel_log_wealth
 from gammacert.theory.distributions import Distribution, Floats, factors_at
@@ -127,38 +128,38 @@ class DoublePredict(Predictor):
         check_budget(with_budget, self.passes, f"predict at alpha {self.alpha:g}")
 
 
-def build_double_smoothing(
-    context: Context,
-    *,
-    distribution: Distribution,
-    noise: float | None = None,
-    range: Interval | None = None,
-    passes: int = 2000,
-    alpha: float = ALPHA,
-    rounding: str | None = None,
-    accounting: str = "per-image",
-    coverage: float | None = None,
-    tau: float | None = None,
-) -> Certifier:
-    span = needed_range(range or context.trained_range, "Double smoothing")
-    if noise is None:
+@takes(
+    "distribution noise range passes alpha rounding store accounting coverage tau",
+    "`--method double-smoothing`",
+)
+def build_double_smoothing(context: Context) -> Certifier:
+    if context.lossy:
         raise UsageError(
-            "Double smoothing needs --noise: what the model was trained with, such as 0.25."
+            "No certificate covers a lossy `--store`, since a codec's error has no useful bound. "
+            "Use `audit`, which runs the codec."
         )
-    rule, shared = rounding or context.widest_rounding, (distribution, alpha, passes, span, noise)
+    request, distribution = context.request, context.distribution
+    accounting, coverage, tau = request.accounting or "per-image", request.coverage, request.tau
+    span = needed_range(context.range or context.trained_range, "Double smoothing")
+    if not request.noise:
+        raise UsageError(
+            "Double smoothing needs `--noise`: what the model was trained with, such as 0.25."
+        )
+    rule = request.rounding or context.widest_rounding
+    shared = distribution, context.alpha, request.passes or 2000, span, request.noise
     if tau is not None and accounting != "data-set":
-        raise UsageError("--tau goes with --accounting data-set. Add that, or drop it.")
+        raise UsageError("`--tau` goes with `--accounting data-set`. Add that, or drop it.")
     if accounting == "per-image":
         if coverage is not None:
             raise UsageError(
-                "--coverage goes with --accounting data-set or paper. Add one, or drop it."
+                "`--coverage` goes with `--accounting data-set` or paper. Add one, or drop it."
             )
         envelope = partial(context.transform.envelope, span=span, rounding=rule)
         return DoubleSmoothing(*shared, lambda info: envelope(info).at_product, rule)
     if accounting == "data-set" and not 0 < (tau := 0.1 if tau is None else tau) < 0.5:
-        raise UsageError(f"--tau is a share of factors between 0 and 0.5, not {tau:g}.")
+        raise UsageError(f"`--tau` is a share of factors between 0 and 0.5, not {tau:g}.")
     if coverage is None:
         coverage = 0.9 if accounting == "paper" else 0.99
     assert context.estimate_error is not None
-    error = context.estimate_error(span, rule, distribution, coverage)
+    error, _ = context.estimate_error(span, rule, distribution, coverage)
     return FixedError(*shared, error, coverage, tau, rule)

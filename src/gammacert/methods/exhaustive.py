@@ -20,9 +20,9 @@ from gammacert.methods.method import (
     Verdict,
     Wording,
     needed_range,
+    takes,
 )
 from gammacert.pipeline.queries import InputInfo, Query
-from gammacert.pipeline.storage import Storage
 from gammacert.theory.distributions import Floats
 from gammacert.theory.intervals import Interval
 from gammacert.theory.quantisation import Ints, Staircase
@@ -60,7 +60,7 @@ class Exhaustive(Method):
 
     def search(self, info: InputInfo, rng: np.random.Generator) -> Search:
         stairs = self.staircase(info)
-        checks = _Comparison(math.inf if self.passes is None else self.passes)
+        checks = _Checks(math.inf if self.passes is None else self.passes)
         yield from checks.begin()
         if self.lossy and not (yield from checks.examine(np.ones(1), stairs.start[None])):
             return (yield from checks.verdict(None))
@@ -128,7 +128,7 @@ class _Pass(NamedTuple):
 
 
 @dataclass
-class _Comparison:
+class _Checks:
     """Compares answers with the original's, and keeps count."""
 
     budget: float
@@ -198,19 +198,17 @@ class _Comparison:
         return Verdict(status, self.plain, self.plain, proved, reason, found, margin)
 
 
-def build_prove(
-    context: Context,
-    *,
-    range: Interval | None = None,
-    passes: int | None = None,
-    rounding: str | None = None,
-    store: Storage | None = None,
-) -> Exhaustive:
-    transform, rule = context.transform, rounding or context.transform.usual_rounding
+@takes("range passes rounding store")
+def build_prove(context: Context) -> Exhaustive:
+    transform, request = context.transform, context.request
     if transform.per_channel:
         raise UsageError(
             "A factor for each channel cubes a proof's passes, into the billions. Use `audit "
-            "--per-channel`, or `certify --per-channel` for the smoothed model."
+            "`--per-channel``, or `certify `--per-channel`` for the smoothed model."
         )
-    staircase, lossy = partial(transform.staircase, rounding=rule), bool(store and store.lossy)
-    return Exhaustive(needed_range(range, "A proof"), staircase, passes, rule, lossy)
+    span, rule = (
+        needed_range(context.range, "A proof"),
+        request.rounding or transform.usual_rounding,
+    )
+    staircase = partial(transform.staircase, rounding=rule)
+    return Exhaustive(span, staircase, request.passes, rule, context.lossy)

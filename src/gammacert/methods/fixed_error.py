@@ -118,7 +118,8 @@ class FixedError(Certifier):
         if best is None or not best.covers(self.range):
             raise UsageError(
                 f"With {self.passes:,} passes this accounting reaches at most {best or 'nothing'}, "
-                f"not {self.range}. Raise --passes or --coverage, or use the per-image accounting."
+                f"not {self.range}. Raise `--passes` or `--coverage`, or use the per-image "
+                "accounting."
             )
 
 

@@ -1,17 +1,20 @@
 """What every method offers: a search for one input's verdict, its checks, and its claim."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, TypeVar
 
 import numpy as np
 
 from gammacert.criteria.criterion import Answer
 from gammacert.errors import UsageError
+from gammacert.options import Request
 from gammacert.pipeline.queries import InputInfo, Query
+from gammacert.pipeline.storage import Storage
 from gammacert.pipeline.transforms.transform import Transform
-from gammacert.theory.distributions import Distribution
+from gammacert.theory.axes import Box
+from gammacert.theory.distributions import Distribution, Floats
 from gammacert.theory.intervals import Interval
 from gammacert.theory.quantisation import Ints
 
@@ -30,6 +33,7 @@ Status = Literal[
     "error",
 ]
 
+ALPHA = 0.001
 LARGEST_QUERY = 8192
 """Methods ask for more passes than this in parts, so that memory does not grow with the budget."""
 UNSTEADY = (
@@ -44,6 +48,8 @@ class Counterexample:
     prediction: int
     table: Ints | None = None
     """The result of the transformation's staircase, where the method worked it out."""
+    query: Query | None = None
+    """What makes it again, where a setting is more than the transformation's factor."""
 
 
 @dataclass(frozen=True)
@@ -72,19 +78,46 @@ class Verdict:
 
 
 Search = Generator[Query, Answer, Verdict]
+Ranges = TypeVar("Ranges")
 
 
 @dataclass(frozen=True)
 class Context:
-    """What a method is built from, besides the options that its builder names as keywords."""
+    """What a method is built from."""
 
+    request: Request
     transform: Transform
+    storage: Storage | None
+    box: Box
+    smoothing: Distribution | None = None
     widest_rounding: str = "nearest"
     """The rule that covers how libraries round this kind of input."""
     trained_range: Interval | None = None
     """The range that the model was trained for under noise, if it was."""
-    estimate_error: Callable[..., float] | None = None
-    """The data set's conversion error, from a range, a rounding, a distribution and a coverage."""
+    estimate_error: Callable[..., tuple[float, Floats]] | None = None
+    """Estimates the conversion error from a range, a rounding, a distribution and a coverage."""
+
+    @property
+    def distribution(self) -> Distribution:
+        assert self.smoothing is not None
+        return self.smoothing
+
+    @property
+    def sides(self) -> list[Interval]:
+        """The range of each factor, for a method that goes outward from 1."""
+        return [span.interval() for span in self.box.spans]
+
+    @property
+    def range(self) -> Interval | None:
+        return next(iter(self.sides), None)
+
+    @property
+    def alpha(self) -> float:
+        return self.request.alpha or ALPHA
+
+    @property
+    def lossy(self) -> bool:
+        return bool(self.storage and self.storage.lossy)
 
 
 @dataclass(frozen=True)
@@ -93,17 +126,20 @@ class Wording:
 
     model: str
     transform: Transform
+    box: Box
     place: str
     storing: Callable[[str, bool], str]
     how_run: str
-    varied: str | None = None
-    """With `--vary`, each change with its range."""
 
     def change(
         self, span: Interval | None, rounding: str | None = None, *, bounded: bool = False
     ) -> str:
-        """`bounded`: the rounding is not carried out, but covered by a bound on its error."""
-        factors = self.varied or self.transform.describe(span or "the record's interval")
+        """With `bounded`, the rounding is not carried out, but covered by a bound on its error."""
+        factors = self.transform.describe(span or str(self.box) or "the record's interval")
+        if self.box.named:
+            changes = self.box.spans[: len(self.box.spans) - self.box.varies_storage]
+            factors = str(Box(changes, named=True))
+            factors += ", in that order and clipped after each" if len(changes) > 1 else ""
         applied = f"{factors}, applied to {self.place}"
         return (
             f"{applied}, {self.storing(rounding, bounded)}"
@@ -121,12 +157,14 @@ class Wording:
 
 
 class Method(ABC):
-    """A run records each option of its builder as the method's attribute of that name."""
+    """A run records each option that its builder takes as the method's attribute of that name."""
 
     draws: ClassVar[bool] = True
     """Whether its guarantee rests on random draws."""
     needs_steady_model: ClassVar[bool] = False
     """Whether the model must answer the same twice."""
+    is_served: ClassVar[bool] = False
+    """Whether its claim is about a model that `predict` serves."""
 
     @abstractmethod
     def search(self, info: InputInfo, rng: np.random.Generator) -> Search:
@@ -134,7 +172,7 @@ class Method(ABC):
 
     @abstractmethod
     def claim(self, words: Wording) -> str:
-        """What a successful verdict means, and what it does not."""
+        """Say what a successful verdict means, and what it does not."""
 
     def check(self) -> None:  # noqa: B027
         """Raise `UsageError` if no input could succeed under these settings."""
@@ -143,26 +181,45 @@ class Method(ABC):
         """Raise for an input that it cannot take. A run whose first input fails is refused."""
 
     def stored_rounding(self) -> str | None:
-        """The rule by which each changed input is rounded and stored. None: it is not."""
+        """Return the rule by which each changed input is rounded and stored, if it is."""
         return None
 
     def cost(self, info: InputInfo) -> int | None:
-        """The passes that a success takes, where they are worth announcing before the run."""
+        """Return the passes that a success takes, if they are worth announcing before the run."""
         return None
 
     def derived(self) -> dict[str, Any]:
-        """What it worked out from its options, for run.json."""
+        """Return what it worked out from its options, for run.json."""
         return {}
 
 
-def needed_range(span: Interval | None, by: str) -> Interval:
-    if span is None:
-        raise UsageError(f"{by} needs the factors to cover. Add, for instance, --range 0.8 1.25.")
+@dataclass(frozen=True)
+class Builder:
+    """Builds a method, and declares its options. Any other option of its verb is refused."""
+
+    build: Callable[[Context], Method]
+    options: frozenset[str]
+    chosen_by: str
+    """How a user chooses the method, as an error message puts it."""
+    refusals: Mapping[str, str]
+    """The messages for those refused options that need more than the usual one."""
+
+
+def takes(
+    options: str, chosen_by: str = "another method", **refusals: str
+) -> Callable[[Callable[[Context], Method]], Builder]:
+    """Declare a builder whose method takes these options, which are words in one text."""
+    return lambda build: Builder(build, frozenset(options.split()), chosen_by, refusals)
+
+
+def needed_range(span: Ranges | None, by: str) -> Ranges:
+    if not span:
+        raise UsageError(f"{by} needs the factors to cover. Add, for instance, `--range 0.8 1.25`.")
     return span
 
 
 def ask_plain() -> Generator[Query, Answer, int]:
-    """The model's own outcome for the input as it was given."""
+    """Ask for the model's own outcome for the input as it was given."""
     return int((yield Query.of_original()).outcomes[0])
 
 

@@ -20,8 +20,9 @@ from gammacert.methods.method import (
     Search,
     Verdict,
     ask_plain,
+    takes,
 )
-from gammacert.methods.smoothed import ALPHA, Predictor
+from gammacert.methods.smoothed import Predictor
 from gammacert.pipeline.queries import InputInfo, Query
 from gammacert.theory.betting import duel_log_wealth
 from gammacert.theory.distributions import Distribution
@@ -88,16 +89,11 @@ class Predict(Predictor):
             )
 
 
-def build_predict(
-    context: Context,
-    *,
-    distribution: Distribution,
-    noise: float | None = None,
-    passes: int | None = None,
-    alpha: float = ALPHA,
-) -> Predictor:
-    if noise:
-        return DoublePredict(distribution, alpha, passes or 4000, noise)
+@takes("distribution noise passes alpha")
+def build_predict(context: Context) -> Predictor:
+    law, alpha, passes = context.distribution, context.alpha, context.request.passes
+    if noise := context.request.noise:
+        return DoublePredict(law, alpha, passes or 4000, noise)
     if (dimensions := context.transform.dimensions) == 1:
-        return MapPredict(distribution, alpha, passes or 120)
-    return Predict(distribution, alpha, passes or 1000, dimensions)
+        return MapPredict(law, alpha, passes or 120)
+    return Predict(law, alpha, passes or 1000, dimensions)

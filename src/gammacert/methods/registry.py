@@ -1,20 +1,16 @@
-"""Each verb's methods by name. A builder takes a `Context`, and options as keywords.
-
-One that takes a `distribution` is about the smoothed model. An option that it does not take is
-refused, and one that the user leaves out keeps the builder's default.
-"""
+"""The builders of each verb's methods, by name."""
 
 from gammacert.methods.audit import build_audit
 from gammacert.methods.count import build_count
 from gammacert.methods.double_smoothing import build_double_smoothing
 from gammacert.methods.exhaustive import build_prove
 from gammacert.methods.map import build_map
-from gammacert.methods.method import Method
+from gammacert.methods.method import Builder
 from gammacert.methods.predict import build_predict
 from gammacert.methods.scan import build_scan, build_smoothed_scan
 from gammacert.registry import Registry
 
-METHODS: dict[str, Registry[Method]] = {
+METHODS: dict[str, Registry[Builder]] = {
     "audit": Registry("method", {"audit": build_audit}),
     "certify": Registry(
         "method",

@@ -22,11 +22,11 @@ from gammacert.methods.method import (
     Verdict,
     Wording,
     ask_plain,
+    takes,
 )
 from gammacert.pipeline.queries import InputInfo, Query
-from gammacert.pipeline.storage import Storage
 from gammacert.theory.distributions import Distribution, Floats, factors_at
-from gammacert.theory.intervals import Interval, format_factor, parse_factor
+from gammacert.theory.intervals import Interval, format_factor, parse_factor, parse_step
 
 DEFAULT_SPAN = Interval(0.01, 10.0)
 _MOST_STEPS = 1_000_000
@@ -206,33 +206,29 @@ def _integrate(
     return classify
 
 
-def build_scan(
-    context: Context,
-    *,
-    range: Interval | None = None,
-    vary: tuple[Interval, ...] | None = None,
-    step: float | str = 0.01,
-    rounding: str | None = None,
-    store: Storage | None = None,
-) -> Scan:
-    transform, rule = context.transform, rounding
-    if store is not None or transform.always_stored:
-        rule = rounding or transform.usual_rounding
+def _step(context: Context) -> float | str:
+    return Scan.step if context.request.step is None else parse_step(context.request.step)
+
+
+@takes("range vary step rounding store", "the plain model")
+def build_scan(context: Context) -> Scan:
+    transform, rounding = context.transform, context.request.rounding
+    if not transform.axis.is_factor or transform.draws_noise:
+        raise UsageError(
+            f"A scan steps outward from the factor 1. For {transform.name}, use `audit`."
+        )
+    is_stored = context.storage is not None or transform.always_stored
+    rule = rounding or (transform.usual_rounding if is_stored else None)
     needs_integers = rounding is not None and not transform.always_stored
-    sides = vary or (range,) * transform.dimensions
-    scan = partial(Scan, sides[0]) if len(sides) == 1 else partial(BoxScan, range, sides=sides)
-    lossy = bool(store and store.lossy)
-    return scan(step, rounding=rule, needs_integers=needs_integers, lossy=lossy)
+    sides = tuple(context.sides) or (None,) * transform.dimensions
+    span = None if context.box.named else context.range
+    scan = partial(Scan, sides[0]) if len(sides) == 1 else partial(BoxScan, span, sides=sides)
+    return scan(_step(context), rounding=rule, needs_integers=needs_integers, lossy=context.lossy)
 
 
-def build_smoothed_scan(
-    context: Context,
-    *,
-    distribution: Distribution,
-    range: Interval | None = None,
-    step: float | str = 0.01,
-    passes: int = Scan.passes,
-) -> Scan:
+@takes("distribution range step passes", "`--smoothed`")
+def build_smoothed_scan(context: Context) -> Scan:
     if context.transform.dimensions > 1:
         raise UsageError("A smoothed scan takes one factor. Use `certify --per-channel`.")
-    return Scan(range, step, distribution, passes)
+    passes = context.request.passes or Scan.passes
+    return Scan(context.range, _step(context), context.distribution, passes)

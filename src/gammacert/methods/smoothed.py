@@ -4,7 +4,10 @@ from gammacert.methods.method import Method, Wording
 from gammacert.theory.distributions import Distribution
 from gammacert.theory.intervals import Interval
 
-ALPHA = 0.001
+FLOATING_POINT_ONLY = (
+    "This certificate is about inputs that stay in floating point. To cover `--store`, use "
+    "`audit`, or for a lossless one `--method double-smoothing`. No certificate covers a lossy one."
+)
 
 
 class Certifier(Method):
@@ -12,6 +15,8 @@ class Certifier(Method):
 
     distribution: Distribution
     alpha: float
+
+    is_served = True
 
     def keeps(self, words: Wording) -> str:
         span: Interval | None = getattr(self, "range", None)

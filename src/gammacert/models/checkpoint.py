@@ -57,12 +57,12 @@ def read_checkpoint(path: Path) -> Model:
     if "weights_for" in metadata:
         raise UsageError(
             f"{path} holds weights for {metadata['weights_for']}, and a model that a stored file "
-            "names is never run. Give that model, and this file with --weights."
+            "names is never run. Give that model, and this file with `--weights`."
         )
     if "architecture" not in metadata:
         raise UsageError(
             f"{path} does not name its architecture. For a timm model's weights, use: "
-            f"timm:NAME --weights {path}"
+            f"timm:NAME `--weights {path}`"
         )
     try:
         if int(metadata.get("format", 1)) > FORMAT:

@@ -27,7 +27,7 @@ def description_of(model: Model) -> dict[str, Any]:
     if steps.resize and not resize:
         raise UsageError(
             f"The resizing '{steps.resize.text}' is code, which a file cannot carry. Give size, "
-            "crop and resampler with --preprocess."
+            "crop and resampler with `--preprocess`."
         )
     keys = [key for key in PreprocessKeys.model_fields if key not in (*_RESIZE_KEYS, "classes")]
     plain = {key: value for key in keys if (value := getattr(steps, key)) is not None}

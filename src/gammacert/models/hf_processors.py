@@ -8,7 +8,8 @@ import PIL.Image
 import torch
 
 from gammacert.extras import require
-from gammacert.pipeline.preprocessing import Preprocess, Resize, as_picture, check_enlargement
+from gammacert.pipeline.preprocessing import Preprocess, as_picture
+from gammacert.pipeline.resizing import Resize, check_enlargement
 
 # What a processor may do to the values after resizing. Only some have the last two.
 _VALUE_SWITCHES = ("do_rescale", "do_normalize", "do_flip_channel_order", "include_top")

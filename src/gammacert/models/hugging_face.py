@@ -178,7 +178,7 @@ def _image_model(network: Any, processor: Any, settings: dict[str, Any]) -> Mode
     if overridden:
         raise UsageError(
             f"{type(processor).__name__} does more than resize and normalise 8-bit images, so "
-            f"--preprocess cannot change its {', '.join(overrides) or 'depth'}. Change the "
+            f"`--preprocess` cannot change its {', '.join(overrides) or 'depth'}. Change the "
             "processor itself, and pass a pipeline that holds it."
         )
     steps = Preprocess(eight_bit=True, assumes_eight_bit=True, channels=channels)

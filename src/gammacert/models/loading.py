@@ -80,7 +80,7 @@ def load_model(
         found = replace(found, recipe=None)  # It would build the model without these.
     steps = overridden(found.preprocess, settings)
     if steps.channels == 1 and max(len(steps.mean), len(steps.std)) > 1:
-        raise UsageError("A grey model needs one mean and one std. Give them with --preprocess.")
+        raise UsageError("A grey model needs one mean and one std. Give them with `--preprocess`.")
     if isinstance(found.forward, OnnxNetwork):
         check_whole_numbers(found.forward, steps)
         if output is not None and not found.forward.returns(output):
@@ -136,7 +136,7 @@ def _with_weights(model: Model, weights: Path | None) -> Model:
         return model
     network = model.forward.network if isinstance(model.forward, Wrapper) else model.forward
     if not isinstance(network, torch.nn.Module):
-        raise UsageError("--weights goes with a torch module. Any other model brings its own.")
+        raise UsageError("`--weights` goes with a torch module. Any other model brings its own.")
     tensors, head = read_weights(weights, network)[0], f"{head_of(network)}.weight"
     # A library's network may have been given a head for other classes.
     if model.movable and head in tensors and len(tensors[head]) != len(network.get_parameter(head)):
@@ -164,9 +164,9 @@ def _from_text(
     if path.suffix.lower() == ".safetensors":
         return _with_weights(read_checkpoint(path).as_built_here(), weights)
     raise UsageError(
-        f"{spec} is not a known kind of model. Give timm:NAME or torchvision:NAME (with --weights "
-        "for your own), hf:NAME, an .onnx file, a .safetensors checkpoint, or FILE.py:NAME for a "
-        "function that returns your model."
+        f"{spec} is not a known kind of model. Give timm:NAME or torchvision:NAME (with "
+        "`--weights` for your own), hf:NAME, an .onnx file, a .safetensors checkpoint, or "
+        "FILE.py:NAME for a function that returns your model."
     )
 
 

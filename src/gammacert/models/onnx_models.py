@@ -138,7 +138,7 @@ def _clip_steps(sides: list[int | None], layout: str | None) -> Preprocess:
         if (sides[0] in (1, 3)) == (sides[1] in (1, 3)):
             raise UsageError(
                 f"The ONNX input {sides} does not show which axis holds the frames. Say "
-                'layout = "ntchw" or "ncthw" with --preprocess.'
+                'layout = "ntchw" or "ncthw" with `--preprocess`.'
             )
         layout = "ncthw" if sides[0] in (1, 3) else "ntchw"
     frames, channels = sides[:2] if layout == "ntchw" else sides[1::-1]
@@ -158,5 +158,5 @@ def check_whole_numbers(network: OnnxNetwork, steps: Preprocess) -> None:
         raise UsageError(
             f"The ONNX model takes {network.kind} whole numbers, and this preprocessing gives "
             f"values from {low.min():.3g} to {high.max():.3g}. Such a model normalises for itself: "
-            "with --preprocess give the `scale` of its input, such as 255, and no mean or std."
+            "with `--preprocess` give the `scale` of its input, such as 255, and no mean or std."
         )

@@ -75,7 +75,7 @@ class OnnxNetwork:
         if not chosen.type.startswith("tensor(") or chosen.type == "tensor(string)":
             raise UsageError(
                 f"The output {chosen.name} of {self._name} is a {chosen.type}. Pick one that "
-                "holds numbers with --output, or export it with such an output."
+                "holds numbers with `--output`, or export it with such an output."
             )
         self.output: str = chosen.name
         self.output_shape = _sides(chosen.shape)
@@ -92,7 +92,7 @@ class OnnxNetwork:
         if len(self.outputs) == 1 or task:
             return self.outputs[0]
         raise UsageError(
-            f"{self._name} returns {', '.join(self.outputs)}. Pick its answer with --output."
+            f"{self._name} returns {', '.join(self.outputs)}. Pick its answer with `--output`."
         )
 
     def returns(self, output: str | int) -> bool:
@@ -143,14 +143,14 @@ class OnnxNetwork:
         try:
             session = runtime.InferenceSession(self.source, options, providers=providers)
         except Exception as error:  # Its errors derive from nothing more specific.
-            remedy = " Give --device cpu." if device.type == "cuda" else ""
+            remedy = " Give `--device cpu`." if device.type == "cuda" else ""
             message = f"{self._name} cannot be loaded ({describe(error)}).{remedy}"
             raise UsageError(message) from error
         # It falls back to the CPU without a word.
         if device.type == "cuda" and CUDA not in session.get_providers():
             raise UsageError(
                 "ONNX Runtime cannot start CUDA. Install onnxruntime-gpu with the CUDA and cuDNN "
-                "libraries that it was built for, or give --device cpu."
+                "libraries that it was built for, or give `--device cpu`."
             )
         return session
 

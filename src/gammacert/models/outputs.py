@@ -28,7 +28,7 @@ def position_of(output: str | int, names: Sequence[str]) -> int:
     if str(output).isdecimal() and int(output) < len(names):
         return int(output)
     raise UsageError(
-        f"The model has no output {output!r}. Give --output one of {', '.join(names)}, or a "
+        f"The model has no output {output!r}. Give `--output` one of {', '.join(names)}, or a "
         "position counted from 0."
     )
 

@@ -12,7 +12,8 @@ from gammacert.errors import UsageError, describe
 from gammacert.extras import require
 from gammacert.models.model import Model
 from gammacert.models.weights import Tensors, fill, read_weights
-from gammacert.pipeline.preprocessing import Preprocess, Resize, check_enlargement
+from gammacert.pipeline.preprocessing import Preprocess
+from gammacert.pipeline.resizing import Resize, check_enlargement
 
 _DATA_ARGUMENTS = ("input_size", "img_size", "mean", "std", "interpolation", "crop_pct")
 """Those of timm's training script that change its preprocessing."""
@@ -42,7 +43,7 @@ def _fine_tuned(timm: Any, name: str, usual: Any, path: Path, settings: dict[str
     if trained_with.get("model_kwargs"):
         raise UsageError(
             f"{path} was trained with the model-kwargs {trained_with['model_kwargs']}. Build the "
-            "model so in FILE.py:NAME, and give that with --weights."
+            "model so in FILE.py:NAME, and give that with `--weights`."
         )
     arguments = _sizes(usual, tensors) | {"global_pool": trained_with.get("gp")}
     data = {key: trained_with[key] for key in _DATA_ARGUMENTS if trained_with.get(key)}

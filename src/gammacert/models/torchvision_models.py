@@ -12,7 +12,8 @@ from gammacert.extras import require
 from gammacert.models.model import Model
 from gammacert.models.outputs import BOX_PARTS, Wrapper
 from gammacert.models.weights import fill, read_weights
-from gammacert.pipeline.preprocessing import Preprocess, as_picture, resize_and_crop
+from gammacert.pipeline.preprocessing import Preprocess, as_picture
+from gammacert.pipeline.resizing import resize_and_crop
 
 
 def load_torchvision(spec: str, path: Path | None) -> Model:
@@ -57,7 +58,7 @@ def _downloaded(models: Any, name: str, weights: Any) -> Any:
     except Exception as error:  # A download can fail in many ways.
         raise UsageError(
             f"torchvision cannot load {weights} ({describe(error)}). Check that "
-            "download.pytorch.org can be reached, or give the file with --weights."
+            "download.pytorch.org can be reached, or give the file with `--weights`."
         ) from error
 
 
@@ -66,7 +67,7 @@ def _fine_tuned(models: Any, name: str, task: str, preset: Any, path: Path) -> t
         unknown = "image size, anchors and thresholds" if task == "detection" else "transform_input"
         raise UsageError(
             f"Weights do not show the {unknown} that {name} was built with. Build it in "
-            "FILE.py:NAME, and give that with --weights."
+            "FILE.py:NAME, and give that with `--weights`."
         )
     arguments: dict[str, Any] = {"weights_backbone": None} if task == "segmentation" else {}
     if name.startswith("vit_"):

@@ -99,7 +99,7 @@ def _renamed(tensors: Tensors, wanted: list[str], path: Path) -> Tensors:
     if layers := [name for name in outside if not _TRAINING_ONLY.search(name.split(".")[0])]:
         raise UsageError(
             f"{path} has {layers[0]} besides the network under the prefix {prefix!r}. Build the "
-            "whole model in FILE.py:NAME, and give that with --weights."
+            "whole model in FILE.py:NAME, and give that with `--weights`."
         )
     inside = {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
     return {names.get(name, name): value for name, value in inside.items()}
@@ -125,7 +125,7 @@ def fill(network: torch.nn.Module, tensors: Tensors, path: Path) -> torch.nn.Mod
     except RuntimeError as error:
         raise UsageError(
             f"The weights in {path} do not fit this architecture; check its name. If it was built "
-            "with other arguments, build it so in FILE.py:NAME, and give that with --weights. "
+            "with other arguments, build it so in FILE.py:NAME, and give that with `--weights`. "
             f"{describe(error)}"
         ) from error
     return network

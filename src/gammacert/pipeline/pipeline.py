@@ -51,7 +51,7 @@ class Pipeline:
     def __post_init__(self) -> None:
         if self.storage.medium not in (None, self.medium.name):
             raise UsageError(
-                f"--store {self.storage.name} is for {self.storage.medium}s, and these are "
+                f"`--store {self.storage.name}` is for {self.storage.medium}s, and these are "
                 f"{self.medium.name}s. Choose a format for them, or lossless."
             )
 
@@ -81,7 +81,7 @@ class Pipeline:
             hint = f" {AS_NIFTI}, so save an array as NIfTI." if self.preprocess.volume else ""
             raise InputError(
                 f"The model takes {self.medium.name}s, and this is not one.{hint} "
-                f"Give it no {given.name}s, or say what it takes with `layout` in --preprocess."
+                f"Give it no {given.name}s, or say what it takes with `layout` in `--preprocess`."
             )
         if before_window := not staged and self._acts_before_window(signal):
             check_before_window(self)
@@ -115,9 +115,12 @@ class Pipeline:
         return (done.unflatten(0, batch.shape[:2]) if by_frame else done).to(batch.device)
 
     def batch_at(self, signal: Signal, device: torch.device, *factors: float) -> torch.Tensor:
-        """One input under these factors, ready for the network. By slice, only its middle one."""
+        return self.batch_for(signal, device, Query(np.array(factors, float)))
+
+    def batch_for(self, signal: Signal, device: torch.device, query: Query) -> torch.Tensor:
+        """Return an input's copies, ready for the network. By slice, only the middle is made."""
         source = self.open(self.medium.probe(signal, self.preprocess))
-        copies = source.prepared(Query(np.array(factors, float)), 0, len(factors))
+        copies = source.prepared(query, 0, len(query.factors))
         copies = copies[:, 0] if self.preprocess.by_slice else copies
         return self.finished(torch.from_numpy(copies).to(device))
 

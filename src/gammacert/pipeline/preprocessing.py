@@ -3,7 +3,6 @@
 import dataclasses
 import os
 import tomllib
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,21 +12,7 @@ import torch
 
 from gammacert.errors import UsageError
 from gammacert.pipeline.preprocess_keys import checked
-from gammacert.pipeline.transforms.rescale import RESAMPLERS
-
-_MOST_ENLARGED_PIXELS = 2**25
-
-
-@dataclass(frozen=True)
-class Resize:
-    """A model's resizing and cropping, and the words that describe it."""
-
-    apply: Callable[[PIL.Image.Image], PIL.Image.Image]
-    text: str
-    channel_order: str = "rgb"
-    """The order of the pipeline that `text` names, which so needs no further mention."""
-    settings: dict[str, Any] | None = dataclasses.field(default=None, compare=False)
-    """From which a file's reader builds it again: preprocessing keys, or a library's own."""
+from gammacert.pipeline.resizing import Resize, resize_and_crop
 
 
 @dataclass(frozen=True)
@@ -107,8 +92,19 @@ class Preprocess:
     def grey(self) -> bool:
         return self.channels == 1 and not self.sound
 
+    def as_data(self) -> dict[str, Any]:
+        """Return the steps as JSON holds them. A stored run recognises its model by these."""
+        unseen = ("assumes_eight_bit", "length_is_the_networks")
+        return {name: one for name, one in vars(self).items() if name not in unseen} | {
+            "resize": self.resize and self.resize.text,
+            "size": self.size and list(self.size),
+            "scale": float(f"{self.scale:g}"),
+            "mean": list(self.mean) if any(self.mean) else None,
+            "std": list(self.std) if set(self.std) != {1} else None,
+            "length": None if self.length_is_the_networks else self.length,
+        }
+
     def __str__(self) -> str:
-        """Stored runs recognise their model by this text, so its wording must not change."""
         if self.sound:
             rate = f"{self.sample_rate} Hz" if self.sample_rate else "the file's own rate"
             chosen = self.length and not self.length_is_the_networks
@@ -135,41 +131,6 @@ class Preprocess:
             self.layout.upper().replace("T", "D" if self.volume else "T"): True,
         }
         return ", ".join(str(step) for step, used in steps.items() if used)
-
-
-def resize_and_crop(
-    size: int | tuple[int, int] | None, crop: tuple[int, int] | None, resampler: str
-) -> Resize:
-    """As torchvision's `Resize` and `CenterCrop` treat PIL images. One number is the short side."""
-
-    def apply(picture: PIL.Image.Image) -> PIL.Image.Image:
-        if isinstance(size, int):
-            check_enlargement(picture, size)
-            width, height = (int(size * side / min(picture.size)) for side in picture.size)
-            picture = picture.resize((width, height), RESAMPLERS[resampler])
-        elif size is not None:
-            picture = picture.resize(size[::-1], RESAMPLERS[resampler])
-        if crop is None:
-            return picture
-        spare = picture.width - crop[1], picture.height - crop[0]
-        left, top = (round(room / 2) if room >= 0 else -(-room // 2) for room in spare)
-        return picture.crop((left, top, left + crop[1], top + crop[0]))
-
-    steps = {f"{resampler} resize to {size}": size, f"centre crop to {crop}": crop}
-    keys = {"size": size, "resampler": resampler, "crop": crop}
-    text = ", ".join(step for step, used in steps.items() if used)
-    return Resize(apply, text, settings={key: value for key, value in keys.items() if value})
-
-
-def check_enlargement(picture: PIL.Image.Image, short_side: int) -> PIL.Image.Image:
-    """The picture, unless it is so thin that giving it this short side would take gigabytes."""
-    long_side = short_side * max(picture.size) // min(picture.size)
-    if short_side > min(picture.size) and short_side * long_side > _MOST_ENLARGED_PIXELS:
-        raise ValueError(
-            f"at {picture.height:,} x {picture.width:,}, a short side of {short_side:,} would "
-            f"make it {long_side:,} pixels long; crop it first"
-        )
-    return picture
 
 
 def as_picture(image: torch.Tensor) -> PIL.Image.Image:

@@ -1,11 +1,13 @@
 """What a method may know about an input, and how it asks for changed copies of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
 
 from gammacert.errors import InputError
+from gammacert.theory.axes import Box
 from gammacert.theory.distributions import Floats
 from gammacert.theory.intervals import Interval
 from gammacert.theory.quantisation import Ints
@@ -53,7 +55,7 @@ class InputInfo:
         if self.floating and self.samples:
             raise InputError(
                 "This sound is in floating point or from a lossy file, so it has no depth to round "
-                "to. Give it as int16 or as a PCM file, or leave out --rounding."
+                "to. Give it as int16 or as a PCM file, or leave out `--rounding`."
             )
         if self.floating and not self.before_window:
             self.integers()
@@ -72,8 +74,8 @@ class InputInfo:
         if self.histogram is None:
             raise InputError(
                 "Rounding is about images stored as integers, and this one is in floating point. "
-                "Give it as uint8 or uint16; with --stage resized, the resize must keep integers. "
-                "Or use `audit`, which keeps floats as they are."
+                "Give it as uint8 or uint16; with `--stage resized`, the resize must keep "
+                "integers. Or use `audit`, which keeps floats as they are."
             )
         return self.histogram
 
@@ -98,6 +100,20 @@ class Query:
     """Each pass in a batch of its own, through the model exactly as the user gave it."""
     original: bool = False
     """Each pass is the input as it was given: neither transformed nor stored again."""
+    qualities: Floats | None = None
+    """Where the storage format's quality is varied, that of each pass."""
+    seeds: Sequence[int] | None = None
+    """Where a change is random, the seed of each pass."""
+
+    @classmethod
+    def at(
+        cls, box: Box, settings: Floats, seeds: Sequence[int] | None = None, *, alone: bool = False
+    ) -> "Query":
+        """Ask for one pass at each of these settings of the box."""
+        factors = settings[:, :-1] if box.varies_storage else settings
+        factors = factors if factors.shape[1] > 1 else factors[:, 0]
+        qualities = settings[:, -1] if box.varies_storage else None
+        return cls(factors, alone=alone, qualities=qualities, seeds=seeds)
 
     @classmethod
     def of_original(cls, passes: int = 1, *, alone: bool = False) -> "Query":

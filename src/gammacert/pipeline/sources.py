@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from gammacert.data.signals import Signal
 from gammacert.pipeline.queries import InputInfo, Query
+from gammacert.pipeline.storage import Storage
 from gammacert.theory.quantisation import Ints, Staircase
 
 if TYPE_CHECKING:
@@ -71,7 +72,8 @@ class Source:
             return self.transform.from_staircase(self.signal, result)
         # Only some of a clip's frames are read, so none may depend on the others.
         frames = self._values.reshape(-1, *self._values.shape[-self.medium.axes :])
-        values = np.array([self.transform.apply(one, query.factors[row]) for one in frames])
+        transform = self.transform.seeded(query.seeds[row]) if query.seeds else self.transform
+        values = np.array([transform.apply(one, query.factors[row]) for one in frames])
         values = values.reshape(self._values.shape).clip(self.medium.lowest, 1)
         return self.medium.from_values(values, self.signal, self.pipeline.rounding)
 
@@ -79,8 +81,12 @@ class Source:
         """A pass's input as the model's own pipeline receives it."""
         if query.original:
             return self.signal
-        changed, storage = self.changed(query, row), self.pipeline.storage
+        changed, storage = self.changed(query, row), self.storage_for(query, row)
         return self.read_back(storage.encode(changed), changed) if storage.lossy else changed
+
+    def storage_for(self, query: Query, row: int = 0) -> Storage:
+        storage = self.pipeline.storage
+        return storage if query.qualities is None else storage.at(query.qualities[row])
 
     def check_storage(self) -> None:
         """Raise `InputError` if the input does not come back from a lossy file."""

@@ -1,19 +1,24 @@
 """How a changed input is saved before the model reads it."""
 
 import io
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 from gammacert.data.files import decode
 from gammacert.data.signals import Signal
 from gammacert.data.writing import encode, reading_for
-from gammacert.errors import UsageError
+from gammacert.theory.axes import Axis, Span
 
 
 @dataclass(frozen=True)
 class Storage:
-    """A lossless file. A codec overrides `name`, `lossy`, `encode` and `describe`."""
+    """A lossless file. A codec overrides `lossy`, `encode`, `describe`, and `axis` or `name`."""
 
+    span: Span | None = None
+    """The quality, or the range of qualities, of a format that has an `axis`."""
+
+    axis: ClassVar[Axis | None] = None
+    """The values that its quality can take, if it has one."""
     lossy: ClassVar[bool] = False
     thread_safe: ClassVar[bool] = True
     medium: ClassVar[str | None] = None
@@ -23,7 +28,29 @@ class Storage:
 
     @property
     def name(self) -> str:
-        return "lossless"
+        if self.span is None:
+            return "lossless"
+        ends = self.span.ends.replace(self.span.axis.unit, "")
+        return f"{self.span.name}:{ends if self.is_varied else self.quality}"
+
+    @property
+    def is_varied(self) -> bool:
+        return self.span is not None and self.span.lower < self.span.upper
+
+    @property
+    def quality(self) -> int:
+        """The quality to encode at, which in a range is the mild end until `at` fixes another."""
+        assert self.span is not None
+        return int(self.span.rest)
+
+    @property
+    def qualities(self) -> str:
+        """The quality or its range, for a claim."""
+        return f"in {self.span}" if self.is_varied else str(self.quality)
+
+    def at(self, quality: float) -> Self:
+        assert self.span is not None
+        return replace(self, span=replace(self.span, lower=quality, upper=quality))
 
     @property
     def encoder(self) -> str | None:
@@ -44,12 +71,3 @@ class Storage:
     def decode(self, suffix: str, content: bytes, like: Signal) -> Signal:
         """By the readers that the user's own files go through."""
         return decode(lambda: io.BytesIO(content), suffix, reading_for(like))
-
-
-def whole_setting(text: str, least: int, most: int, example: str) -> int:
-    """The number after the colon in a format's name."""
-    if not (text.isascii() and text.isdigit() and least <= int(text) <= most):
-        raise UsageError(
-            f"This format takes a whole number from {least} to {most}, as in --store {example}."
-        )
-    return int(text)

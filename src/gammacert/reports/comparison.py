@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from gammacert.reports.summary import Run
+from gammacert.reports.run import Run
 from gammacert.runs.answers import has_answer, same_answer
 from gammacert.runs.identity import same_model
 from gammacert.runs.manifest import ModelInfo
@@ -12,14 +12,12 @@ from gammacert.runs.records import Record
 from gammacert.theory.intervals import Interval
 
 # These choose the model or the effort. Any other setting changes what it means to hold.
-_FREE_SETTINGS = {
-    *("seed", "batch_size", "precision", "passes", "method", "runner_up"),
-    *("distribution", "distribution_code", "noise"),
-}
+_FREE_SETTINGS = ["seed", "batch_size", "precision", "passes", "method", "runner_up", "noise"]
+_FREE_SETTINGS += ["distribution", "distribution_code"]
 
 
 @dataclass(frozen=True)
-class Comparison:
+class RunPair:
     """Inputs are matched by id, and judged on the range that both runs cover."""
 
     before: Run
@@ -34,7 +32,7 @@ class Comparison:
 
     @property
     def scope(self) -> str | None:
-        """On which inputs are judged, as text."""
+        """The range on which inputs are judged, as text."""
         return self.after.scope if self._whole else self.range and str(self.range)
 
     @property
@@ -69,10 +67,8 @@ class Comparison:
             return self.obstacle
         if old.command != new.command:
             return f"one is from {old.command} and the other from {new.command}"
-        before, now = old.spec.stored("settings"), new.spec.stored("settings")
-        for key in sorted((before | now).keys() - _FREE_SETTINGS):
-            if (before.get(key) or None) != (now.get(key) or None):
-                return f"{key} was {before.get(key)} and is now {now.get(key)}"
+        if differences := old.settings.differences(new.settings, *_FREE_SETTINGS):
+            return differences[0]
         if self.missing:
             return f"the second run lacks {self.missing:,} of the first run's inputs"
         unknown = (
@@ -95,19 +91,18 @@ class Comparison:
         earlier = {record.id: record for record in self.before.records}
         return [(earlier[now.id], now) for now in self.after.records if now.id in earlier]
 
-    def worse(self) -> list[tuple[Record, Record]]:
-        return self._worse
-
     @cached_property
-    def _worse(self) -> list[tuple[Record, Record]]:
+    def worse(self) -> list[tuple[Record, Record]]:
         return [pair for pair in self.pairs() if self._holds_less(*pair) or self.changed(*pair)]
 
     def changed(self, old: Record, new: Record) -> bool:
         """Whether the answer on the unchanged input is another, and no label shows it no worse."""
         if "error" in (old.status, new.status):
             return old.status != "error"
-        if self.before.manifest.spec.task != self.after.manifest.spec.task:
+        if self.before.manifest.settings.task != self.after.manifest.settings.task:
             return False
+        if old.score is not None and new.score is not None:
+            return new.score < old.score
         if not _has_class(old):
             return self._answer_is_known(old, new) and not self._same_answer(old.id)
         # The smoothed model's answer is only a guess where it was not established.
@@ -167,16 +162,16 @@ def _has_class(record: Record) -> bool:
 
 
 def _mistakes(answer: object, label: object) -> set[object]:
-    """The findings that are wrong or, for one class, whether it is."""
+    """Return the findings that are wrong or, for one class, whether it is."""
     if isinstance(answer, tuple) and isinstance(label, tuple):
         return set(answer) ^ set(label)
     return set() if answer == label else {"wrong"}
 
 
 def _transformation(run: Run) -> list[object]:
-    spec = run.manifest.spec
-    return [spec.transform, bool(spec.per_channel), spec.transform_code]
+    settings = run.manifest.settings
+    return [settings.transform, bool(settings.per_channel), settings.transform_code]
 
 
-def _box(run: Run) -> list[Interval | None]:
-    return [*run.manifest.varied.values()] or [run.range]
+def _box(run: Run) -> list[tuple[float, float]]:
+    return [(span.lower, span.upper) for span in run.manifest.box.spans]

@@ -6,7 +6,7 @@ import numpy as np
 
 from gammacert.reports.figures import factor_axis, new_axes, tick_in_unit
 from gammacert.reports.privacy import PublicText
-from gammacert.reports.summary import Run
+from gammacert.reports.run import Run
 from gammacert.theory.distributions import Floats
 from gammacert.theory.intervals import Interval
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def accuracy_at(run: Run, factors: Floats) -> Floats:
-    """The share of inputs that are right and hold from 1 out to each factor."""
+    """Return the share of inputs that are right and hold from 1 out to each factor."""
     ends = [record.interval for record in run.records if record.right and record.interval]
     lowers, uppers = np.sort(np.reshape(ends, (-1, 2)), axis=0).T
     holding = np.searchsorted(lowers, factors, "right") - np.searchsorted(uppers, factors, "left")
@@ -46,11 +46,15 @@ def plot_accuracy(runs: dict[str, Run]) -> "Figure":
         axes.plot(factors, 100 * accuracy_at(run, factors), label=label, linewidth=2, clip_on=False)
     first = next(iter(runs.values()))
     if len(runs) == 1 and first.labelled:
-        plain = 100 * first.accuracies()["plain"] / first.total
+        plain = 100 * sum(one.labelled and one.was_right for one in first.records) / first.total
         axes.axhline(plain, color="grey", linestyle="--", label=" accuracy on unchanged inputs")
     factor_axis(axes, lower / margin, upper * margin)
-    tick_in_unit(axes, Interval(lower / margin, upper * margin).in_unit(first.manifest.unit))
-    transforms = " or ".join(sorted({shown(run.manifest.spec.transform) for run in runs.values()}))
+    tick_in_unit(
+        axes, Interval(lower / margin, upper * margin).in_unit(first.range and first.range.unit)
+    )
+    transforms = " or ".join(
+        sorted({shown(run.manifest.settings.transform) for run in runs.values()})
+    )
     axes.set(xlabel=f"{transforms} factor (log scale)", ylabel="% of all inputs", ylim=(0, 101))
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
     return figure

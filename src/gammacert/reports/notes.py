@@ -2,52 +2,51 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from gammacert.criteria.scores import name_of
-
-if TYPE_CHECKING:
-    from gammacert.reports.summary import Run
+from gammacert.reports.run import Run
 
 _FEWEST_INPUTS = 10
 """With fewer, a pattern in the answers may well be chance."""
 _FEWEST_OF_A_CLASS = _NAMED = 3
 
 
-def notes_on(run: "Run") -> list[str]:
-    return [*warnings_on(run), *_skipped(run), *_errors(run)]
+def details_on(run: Run) -> list[str]:
+    return [*_skipped(run), *_errors(run)]
 
 
-def warnings_on(run: "Run") -> list[str]:
-    """The notes that are about the whole run."""
+def warnings_on(run: Run) -> list[str]:
+    """Return the notes that are about the whole run."""
     kinds = [_unfinished, _labels, _near_chance, _one_answer, _lost_classes, _nothing_found]
     kinds += [_noise, _gain]
     return [note for kind in kinds for note in kind(run)]
 
 
-def first_counterexamples(run: "Run") -> list[str]:
-    """For the terminal, which has no pictures. An answer that was wrong anyway is left out."""
+def first_counterexamples(run: Run) -> list[str]:
+    """Describe a few for the terminal. An answer that was wrong anyway is left out."""
     classes, lines = run.manifest.model.classes or (), []
     lost = (record for record in run.records if record.label is None or record.right)
     found = [(record, record.counterexample) for record in lost if record.counterexample]
     for record, example in found[:_NAMED]:
-        if "change" in example:
+        if "change" in example or not isinstance(after := example["prediction"], int):
             change = example["change"]["text"]
         else:
             before = record.prediction_name or record.prediction
-            change = f"{before} becomes {name_of(example['prediction'], classes)}"
-        lines.append(f"Refuted {record.id} at {run.setting(example['factor'])}: {change}")
+            change = f"{before} becomes {name_of(after, classes)}"
+        lines.append(
+            f"Refuted {record.id} at {run.manifest.box.describe(example['factor'])}: {change}"
+        )
     return lines
 
 
-def _unfinished(run: "Run") -> Iterator[str]:
+def _unfinished(run: Run) -> Iterator[str]:
     if not run.finished:
         yield "This run is unfinished. The same command resumes it."
 
 
-def _labels(run: "Run") -> Iterator[str]:
+def _labels(run: Run) -> Iterator[str]:
     yield from run.manifest.data.notes
-    unlabelled = sum(record.label is None for record in run.judged)
+    unlabelled = sum(not record.labelled for record in run.judged)
     if run.labelled and unlabelled:
         yield (
             f"There is no label for {unlabelled:,} of the inputs. On a range, any answer that "
@@ -55,14 +54,14 @@ def _labels(run: "Run") -> Iterator[str]:
         )
 
 
-def _near_chance(run: "Run") -> Iterator[str]:
+def _near_chance(run: Run) -> Iterator[str]:
     outputs = run.manifest.model.outputs
     labelled = sum(record.label is not None for record in run.judged)
     if not outputs or labelled < _FEWEST_INPUTS:
         return
     # A sound multi-label model may seldom get all of an input's findings right.
-    is_one_class = run.manifest.spec.task is None
-    if is_one_class and run.accuracies()["plain"] / labelled < 1 / outputs + 0.08:
+    right = sum(record.labelled and record.was_right for record in run.judged)
+    if run.manifest.model.answers == "class" and right / labelled < 1 / outputs + 0.08:
         yield (
             "Plain accuracy is near chance. Likely causes: the model's normalisation is "
             "missing or applied twice, the channel order is wrong, or the labels follow "
@@ -70,8 +69,8 @@ def _near_chance(run: "Run") -> Iterator[str]:
         )
 
 
-def one_answer(run: "Run") -> str | None:
-    """Why the run fails every gate, if its model gives all inputs the same answer."""
+def one_answer(run: Run) -> str | None:
+    """Say why the run fails every gate, if its model gives all inputs the same answer."""
     answered = [record for record in run.judged if record.prediction is not None]
     inputs = len({record.content or record.id for record in answered or run.judged})
     if inputs < _FEWEST_INPUTS:
@@ -93,12 +92,12 @@ def one_answer(run: "Run") -> str | None:
     )
 
 
-def _one_answer(run: "Run") -> Iterator[str]:
+def _one_answer(run: Run) -> Iterator[str]:
     if note := one_answer(run):
         yield note
 
 
-def _lost_classes(run: "Run") -> Iterator[str]:
+def _lost_classes(run: Run) -> Iterator[str]:
     """A rare class or finding can be lost altogether while nearly all inputs hold."""
     holds = defaultdict(list)
     for record in run.records if run.measure else ():
@@ -121,8 +120,8 @@ def _lost_classes(run: "Run") -> Iterator[str]:
         )
 
 
-def _nothing_found(run: "Run") -> Iterator[str]:
-    if empty := run.nothing_found:
+def _nothing_found(run: Run) -> Iterator[str]:
+    if empty := sum(record.empty for record in run.records):
         others = run.total - empty
         held = f" Of the other {others:,}, {run.held:,} hold." if others else ""
         yield (
@@ -131,8 +130,8 @@ def _nothing_found(run: "Run") -> Iterator[str]:
         )
 
 
-def _noise(run: "Run") -> Iterator[str]:
-    noise = run.manifest.spec.noise
+def _noise(run: Run) -> Iterator[str]:
+    noise = run.manifest.settings.noise
     right = [record for record in run.judged if record.label in (None, record.plain_prediction)]
     changed = sum(record.prediction not in (None, record.plain_prediction) for record in right)
     if noise and len(right) >= _FEWEST_INPUTS and changed > len(right) / 3:
@@ -144,15 +143,15 @@ def _noise(run: "Run") -> Iterator[str]:
         )
 
 
-def _gain(run: "Run") -> Iterator[str]:
+def _gain(run: Run) -> Iterator[str]:
     model = run.manifest.model
-    if run.clipped:
+    if clipped := sum(record.reason == "clipping" for record in run.records):
         remedy = (
             "For exposure, gain and contrast about a fixed pivot, a --distribution such as "
             "log-uniform:upper=1.4 has no such limit. For the model as it is, `audit` and `prove` "
             "cover clipping too."
         )
-        yield f"The interval ends where clipping begins for {run.clipped:,} of the inputs. {remedy}"
+        yield f"The interval ends where clipping begins for {clipped:,} of the inputs. {remedy}"
     if model.ignores_gain:
         yield (
             "The model's own preprocessing cancels gain, so volume can change its answer only "
@@ -160,14 +159,15 @@ def _gain(run: "Run") -> Iterator[str]:
         )
 
 
-def _skipped(run: "Run") -> Iterator[str]:
-    for name, reason in run.skipped_names[:_NAMED]:
+def _skipped(run: Run) -> Iterator[str]:
+    data = run.manifest.data
+    for name, reason in data.skipped_names[:_NAMED]:
         yield f"Skipped {name}: {reason}"
-    if run.skipped > _NAMED:
-        yield f"{run.skipped - _NAMED:,} more were skipped. See the report or --json."
+    if data.skipped > _NAMED:
+        yield f"{data.skipped - _NAMED:,} more were skipped. See the report or --json."
 
 
-def _errors(run: "Run") -> Iterator[str]:
+def _errors(run: Run) -> Iterator[str]:
     errors = run.errors
     for record in errors[:_NAMED]:
         yield f"Error in {record.id}: {record.reason}"

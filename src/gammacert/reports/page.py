@@ -2,25 +2,22 @@
 
 import base64
 import re
-from collections import defaultdict
 from datetime import datetime
-from typing import Any
 
 import jinja2
 
 from gammacert.reports import pictures
-from gammacert.reports.comparison import Comparison
+from gammacert.reports.comparison import RunPair
 from gammacert.reports.curves import plot_accuracy
+from gammacert.reports.decision import Decision, decide, decide_on_all
 from gammacert.reports.figures import render
-from gammacert.reports.findings import by_finding
-from gammacert.reports.notes import warnings_on
 from gammacert.reports.privacy import PublicText
-from gammacert.reports.summary import Run
+from gammacert.reports.run import Run
+from gammacert.reports.summary import summarise
+from gammacert.reports.terminal import costs, figures
 from gammacert.reports.text import percent
-from gammacert.reports.verdict import Verdict, verdict_on, verdict_on_all
-from gammacert.runs.gate import lacks_population_bound
 from gammacert.runs.records import Record
-from gammacert.theory.intervals import format_factor, in_unit
+from gammacert.theory.axes import FACTOR
 
 MOST_ROWS = 200
 """A table shows no more than this, so that a report stays small however long the run."""
@@ -56,11 +53,11 @@ def _template(name: str, runs: dict[str, Run]) -> jinja2.Template:
         public=public,
         prose=lambda text: _QUOTED.sub(r"\1", text),
         plainer=_PLAINER,
-        verdict_on=verdict_on,
-        warnings_on=warnings_on,
+        decide=decide,
+        summarise=summarise,
+        figures_of=lambda summary: figures(summary) + costs(summary),
         date_of=_date,
-        lacks_population_bound=lacks_population_bound,
-        caption=_caption,
+        axis_of=lambda run: next((span.axis for span in run.manifest.box.spans), FACTOR),
     )
     return environment.get_template(name)
 
@@ -77,77 +74,36 @@ def _date(run: Run) -> str:
     return f"{moment.day} {moment:%B %Y, %H:%M} UTC"
 
 
-def _caption(factor: float, unit: str | None) -> str:
-    return format_factor(in_unit(factor, unit), digits=3)
-
-
 def _curve(runs: dict[str, Run]) -> str | None:
-    """As an image, in which nothing can run."""
+    """Return the curves as an image, in which nothing can run."""
     drawn = {name: run for name, run in runs.items() if run.has_intervals}
     return base64.b64encode(render(plot_accuracy(drawn), "svg")).decode() if drawn else None
 
 
-def _was_right(record: Record) -> bool:
-    """Whether the model gives the unchanged input an answer, and no label says otherwise."""
-    if record.plain_prediction is None:
-        return record.right
-    return record.label in (None, record.plain_prediction)
-
-
-def _by_class(run: Run) -> list[dict[str, Any]]:
-    """The weakest first and, among equals, those that lost the most right answers."""
-    classes = defaultdict(list)
-    field = "label" if run.labelled else "prediction"
-    for record in run.records:
-        classes[getattr(record, field)].append(record)
-    bounds = run.population.by_class if run.population else {}
-    rows: list[dict[str, Any]] = [
-        {
-            "name": _named(records[0], field),
-            "inputs": len(records),
-            "plain": sum(r.label is not None and r.plain_prediction == r.label for r in records),
-            "holding": sum(run.holds(r) if run.measure else r.right for r in records),
-            "bound": bounds.get(key),
-        }
-        for key, records in classes.items()
-    ]
-    return sorted(
-        rows, key=lambda row: (row["holding"] / row["inputs"], -row["plain"], str(row["name"]))
-    )
-
-
-def _test(place: int, name: str, run: Run, thumbnails: pictures.Pictures) -> dict[str, Any]:
-    """All that the page shows of one run."""
-    right = list(filter(_was_right, run.records))
-    lost = [record for record in right if not run.holds(record)]
-    return {
-        "place": place,
-        "name": name,
-        "run": run,
-        "right": len(right),
-        "lost": len(lost),
-        "unsettled": sum(record.counterexample is None for record in lost),
-        "curve": _curve({run.manifest.command: run}),
-        "classes": _by_class(run) if run.manifest.spec.task is None else [],
-        "findings": by_finding(run),
-        "fragile": pictures.fragile(run),
-        "refuted": pictures.refuted(run),
-        "counterexamples": sum(record.counterexample is not None for record in run.records),
-        "pictures": thumbnails,
-    }
-
-
 def model_page(runs: dict[str, Run], thumbnails: dict[str, pictures.Pictures]) -> str:
-    """One or more runs of one model, under one verdict."""
-    tests = [_test(place, name, runs[name], thumbnails[name]) for place, name in enumerate(runs, 1)]
-    return _template("model.html", runs).render(tests=tests, verdict=verdict_on_all(runs.values()))
+    """Return the page for one or more runs of one model, under one decision."""
+    summaries = list(map(summarise, runs.values()))
+    tests = [
+        {
+            "place": place,
+            "name": name,
+            "run": run,
+            "summary": summary,
+            "curve": _curve({run.manifest.command: run}),
+            "fragile": pictures.fragile(run),
+            "refuted": pictures.refuted(run),
+            "pictures": thumbnails[name],
+        }
+        for place, ((name, run), summary) in enumerate(zip(runs.items(), summaries, strict=True), 1)
+    ]
+    return _template("model.html", runs).render(tests=tests, decision=decide_on_all(summaries))
 
 
 def comparison_page(
-    runs: dict[str, Run], comparisons: dict[str, Comparison], verdict: Verdict | None
+    runs: dict[str, Run], comparisons: dict[str, RunPair], decision: Decision | None
 ) -> str:
     return _template("comparison.html", runs).render(
-        runs=runs, comparisons=comparisons, verdict=verdict, curve=_curve(runs)
+        runs=runs, comparisons=comparisons, decision=decision, curve=_curve(runs)
     )
 
 

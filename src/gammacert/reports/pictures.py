@@ -20,7 +20,7 @@ from gammacert.engine.evaluator import Evaluator
 from gammacert.errors import InputError, UsageError
 from gammacert.pipeline.media.registry import medium_of
 from gammacert.reports.drawing import drawn_pair
-from gammacert.reports.summary import Run
+from gammacert.reports.run import Run
 from gammacert.runs.records import Record
 from gammacert.runs.store import write_whole
 
@@ -30,7 +30,7 @@ _STORED = TypeAdapter(dict[str, dict[str, str | list[tuple[float, str]]]])
 
 
 def fragile(run: Run) -> list[Record]:
-    """The inputs that are right, but hold on the narrowest intervals."""
+    """Return the inputs that are right, but hold on the narrowest intervals."""
     short = (
         record
         for record in run.records
@@ -61,8 +61,8 @@ def save_pictures(folder: Path, run: Run, dataset: Dataset, evaluator: Evaluator
         record = wanted.pop(one.id)
         try:
             signal = one.load()
-            if record.counterexample:
-                changed = read_file(folder / record.counterexample["file"], reading_for(signal))
+            if record.counterexample and (file := record.counterexample["file"]):
+                changed = read_file(folder / file, reading_for(signal))
                 pair = _pair(evaluator, signal, changed)
                 pictures[one.id] = dict(zip(("original", "changed"), map(_png, pair), strict=True))
             else:
@@ -84,7 +84,8 @@ def read_pictures(folder: Path) -> Pictures:
         return _STORED.validate_python(json.loads(path.read_bytes())) if path.exists() else {}
     except ValueError as error:
         raise UsageError(
-            f"{path} is damaged. Use --no-pictures, or repeat the run's command to write it again."
+            f"{path} is damaged. Use `--no-pictures`, or repeat the run's command to write it "
+            "again."
         ) from error
 
 

@@ -3,17 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import scipy
 
+from gammacert.reports.run import Run
 from gammacert.reports.text import percent
 from gammacert.runs.gate import CONFIDENCE, lacks_population_bound
 from gammacert.runs.records import Record
 from gammacert.theory.population import population_lower
-
-if TYPE_CHECKING:
-    from gammacert.reports.summary import Run
 
 
 @dataclass(frozen=True)
@@ -30,7 +27,7 @@ class Bound:
 class Population:
     overall: Bound
     by_class: dict[int, Bound]
-    """By label. A group is a unit of each class that it has, with its inputs of that class."""
+    """The bounds by label. A group is a unit of each class that it has inputs of."""
     confidence: float
     group: str | None
     copies: int = 0
@@ -66,7 +63,7 @@ class Population:
             f"has {self.level} on its own, not all at once."
         )
 
-    def summary(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, object]:
         return vars(self.overall) | {
             "confidence": self.confidence,
             "group": self.group,
@@ -75,11 +72,11 @@ class Population:
         }
 
 
-def population_of(run: "Run") -> Population | None:
+def population_of(run: Run) -> Population | None:
     if not run.finished or lacks_population_bound(run.manifest):
         return None
-    spec = run.manifest.spec
-    confidence, unit_of = spec.confidence or CONFIDENCE, _units(run.records)
+    alpha = run.manifest.settings.alpha or 0
+    confidence, unit_of = run.manifest.arguments.confidence or CONFIDENCE, _units(run.records)
 
     def bound(records: Iterable[Record]) -> Bound:
         units: dict[object, bool] = {}
@@ -87,7 +84,7 @@ def population_of(run: "Run") -> Population | None:
             unit = unit_of[record.id]
             units[unit] = units.get(unit, True) and run.holds(record)
         holding, count = sum(units.values()), len(units)
-        return Bound(holding, count, population_lower(holding, count, confidence, spec.alpha or 0))
+        return Bound(holding, count, population_lower(holding, count, confidence, alpha))
 
     classes = defaultdict(list)
     for record in run.records:
@@ -101,7 +98,7 @@ def population_of(run: "Run") -> Population | None:
 
 
 def _units(records: list[Record]) -> dict[str, object]:
-    """The unit of each input, by id. Inputs that share a group or their content share a unit."""
+    """Return each input's unit, by id. Inputs that share a group or their content share a unit."""
     units = scipy.cluster.hierarchy.DisjointSet(record.id for record in records)
     for record in records:
         for key in (("group", record.group), ("content", record.content)):

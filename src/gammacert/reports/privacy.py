@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import PureWindowsPath
 
-from gammacert.reports.summary import Run
+from gammacert.reports.run import Run
 from gammacert.reports.text import printable
 
 # A path that leads out of the working folder starts with /, C:\, \\, ~/ or ../.
@@ -29,8 +29,14 @@ class PublicText:
         self._names = _short_names(list(runs)) | _short_names(list(ids))
         self._relative_ids = {name for name in ids if name not in self._names}
         # The folders that were typed are known exactly, however odd their names.
-        typed = [value for run in runs.values() for value in vars(run.manifest.spec).values()]
-        typed += [name for run in runs.values() for name in run.manifest.varied]
+        typed = [
+            value
+            for one in (run.manifest for run in runs.values())
+            for value in (
+                *(one.model.name, one.data.name, *(span.name for span in one.box.spans)),
+                *(one.settings.flat() | one.arguments.model_dump()).values(),
+            )
+        ]
         paths = [found[1] for value in typed if (found := _PATH.fullmatch(str(value)))]
         folders = {path[: path.rfind(PureWindowsPath(path).name)] for path in paths}
         self._folders = [
@@ -51,7 +57,7 @@ class PublicText:
 
 
 def _short_names(names: list[str]) -> dict[str, str]:
-    """For the names that are such paths: the last part, numbered where it is already taken."""
+    """Cut the names that are such paths to their last part, and number any that is taken."""
     paths = dict.fromkeys(name for name in names if re.match(_ROOT, name))
     taken, short = Counter(name for name in names if name not in paths), {}
     for path in paths:

@@ -6,6 +6,7 @@ from typing import Self
 from rich import progress
 from rich.console import Console
 
+from gammacert.errors import with_flags
 from gammacert.reports.text import duration, printable
 from gammacert.runs.execution import Watcher
 from gammacert.runs.forecast import Forecast
@@ -50,7 +51,7 @@ class StepsBar:
         self._bar.update(self._task, description=text)
 
     def say(self, text: str) -> None:
-        self._bar.console.print(printable(text), soft_wrap=True)
+        self._bar.console.print(printable(with_flags(text)), soft_wrap=True)
 
 
 class RunProgress(Watcher):

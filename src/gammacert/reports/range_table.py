@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from gammacert.errors import UsageError
 from gammacert.reports.privacy import PublicText
-from gammacert.reports.summary import Run
+from gammacert.reports.run import Run
 from gammacert.reports.tables import as_csv
 from gammacert.theory.intervals import Interval
 
@@ -26,13 +26,15 @@ _LATEX = {
 
 
 def range_table(runs: dict[str, Run], ranges: Sequence[Interval], suffix: str) -> bytes:
-    """In the format of `suffix`. Without `ranges`, it has those that the runs' summaries show."""
+    """`suffix` names the format. Without `ranges`, it has those that the runs' summaries show."""
     for name, run in runs.items():
         if not (run.finished and run.measure):
             cause = "has no intervals" if run.finished else "is unfinished"
             raise UsageError(f"{name} {cause}, so it cannot be a row of the table. Leave it out.")
     ranges = ranges or list(dict.fromkeys(span for run in runs.values() for span in run.ranges()))
-    boxes = list(dict.fromkeys(run.headline for run in runs.values() if run.manifest.varied))
+    boxes = list(
+        dict.fromkeys(run.headline for run in runs.values() if run.manifest.scope and not run.range)
+    )
     public = PublicText(runs)
     header = [*_TEXT_COLUMNS, "Inputs", *map(str, ranges), *map(public, boxes), "Mean log width"]
     rows = [[*map(public, _cells(name, run, ranges, boxes))] for name, run in runs.items()]
@@ -52,22 +54,31 @@ def _cells(name: str, run: Run, ranges: Sequence[Interval], boxes: list[str]) ->
     shares += [mean(run.held) if box == run.scope else _DASH for box in boxes]
     # A run with a range of its own never looks for the widest interval.
     width = sum(max(record.log_width, 0) for record in run.records if record.right)
-    spec = run.manifest.spec
-    storage = spec.store or ("lossless" if spec.rounding else "floating point")
-    described = [name, run.manifest.model.name, spec.transform, storage, _method(run), run.measure]
+    settings = run.manifest.settings
+    storage = settings.store or ("lossless" if settings.rounding else "floating point")
+    described = [
+        name,
+        run.manifest.model.name,
+        settings.transform,
+        storage,
+        _method(run),
+        run.measure,
+    ]
     return [*described, run.total, *shares, mean(width) if run.open_ended else _DASH]
 
 
 def _method(run: Run) -> str:
-    """Its name, with the settings that decide its cost and its strength."""
-    spec = run.manifest.spec
-    budget = "n = {:,}" if spec.method == "count" or spec.smoothed else "at most {:,} passes"
+    """Return its name, with the settings that decide its cost and its strength."""
+    settings = run.manifest.settings
+    budget = (
+        "n = {:,}" if settings.method == "count" or settings.smoothed else "at most {:,} passes"
+    )
     parts = {
-        spec.method or run.manifest.command: True,
-        f"{spec.accounting} accounting": spec.accounting not in (None, "per-image"),
-        budget.format(spec.passes or 0): spec.passes,
-        f"tolerance {spec.tolerance or 0:g}": spec.tolerance,
-        f"alpha {spec.alpha or 0:g}": spec.alpha,
+        settings.method or run.manifest.command: True,
+        f"{settings.accounting} accounting": settings.accounting not in (None, "per-image"),
+        budget.format(settings.passes or 0): settings.passes,
+        f"tolerance {settings.tolerance or 0:g}": settings.tolerance,
+        f"alpha {settings.alpha or 0:g}": settings.alpha,
     }
     return ", ".join(part for part, applies in parts.items() if applies)
 

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import fields
 from itertools import chain, starmap
+from typing import Any
 
 from gammacert.reports.privacy import PublicText
 from gammacert.runs.records import Record
@@ -20,7 +21,7 @@ def records_csv(rows: Iterable[tuple[str, Record]], public: PublicText) -> bytes
     """One row for each record, after the name of its run."""
 
     def cells(run: str, record: Record) -> list[object]:
-        found = dict(record.counterexample or {})
+        found: dict[str, Any] = dict(record.counterexample or {})
         if found.get("file") and public.shortens(record.id):
             # The file is named after the id, folders included. Its digest is enough to find it.
             found["file"] = f"counterexamples/*-{found['file'].rpartition('-')[2]}"

@@ -15,10 +15,11 @@ import numpy as np
 
 from gammacert.criteria.comparison import Comparison
 from gammacert.criteria.criterion import GROSS, agree
+from gammacert.criteria.registry import CRITERIA
 from gammacert.errors import InputError, UsageError, describe
+from gammacert.models.model import Model
 from gammacert.runs.manifest import Manifest
 from gammacert.runs.store import ANSWERS, write_whole
-from gammacert.runs.tasks import stored_criterion
 
 
 class Variety:
@@ -46,11 +47,12 @@ def has_answer(folder: Path | None, name: str) -> bool:
 
 
 def same_answer(manifest: Manifest, before: Path, after: Path) -> Callable[[str], bool]:
-    """A function that says whether two stored runs gave the input of that id the same answer.
+    """Return a function that says whether two stored runs gave an input the same answer.
 
     A rule of the user's own is never run from a stored run. Its outputs must agree to within 2%.
     """
-    criterion = stored_criterion(manifest.spec)
+    kind = CRITERIA.get(manifest.settings.task)
+    criterion = kind and kind.of(Model(lambda batch: batch), **manifest.settings.limits)
 
     def is_same(name: str) -> bool:
         old, new = _arrays(before, name), _arrays(after, name)
@@ -79,5 +81,5 @@ def _arrays(folder: Path, name: str) -> list[Any]:
             return list(file.values())
     except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise UsageError(
-            f"{path} cannot be read ({describe(error)}). Repeat that run with another --out."
+            f"{path} cannot be read ({describe(error)}). Repeat that run with another `--out`."
         ) from error

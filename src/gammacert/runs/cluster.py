@@ -15,8 +15,8 @@ from gammacert.engine.jobs import Finished
 from gammacert.errors import UsageError, describe
 from gammacert.python_code import USER_MODULES
 from gammacert.runs.identity import describe_model
+from gammacert.runs.plan import Plan
 from gammacert.runs.ray_session import ray_session
-from gammacert.runs.setup import Setup
 from gammacert.runs.worker import Worker, WorkerConfig
 
 _CHUNK_SECONDS, _CHUNK_BYTES, _CHUNK_INPUTS = 1.5, 32 * 1024**2, 1024
@@ -55,42 +55,42 @@ class Cluster:
 
     @classmethod
     @contextmanager
-    def joined(cls, setup: Setup) -> Iterator["Cluster"]:
-        spec, on_gpu = setup.spec, setup.evaluator.network.device.type == "cuda"
+    def joined(cls, plan: Plan) -> Iterator["Cluster"]:
+        request, device = plan.subject.request, plan.evaluator.network.device
         # A reduced precision is another model on another kind of device.
-        free = spec.device is None and setup.model.movable and not spec.precision
-        gpu = setup.evaluator.network.device.index if spec.device and on_gpu else None
-        with ray_session(spec.ray, spec.workers, gpu) as ray:
-            yield cls(ray, spec.workers, free or on_gpu)
+        free = request.device is None and plan.subject.model.movable and not plan.settings.precision
+        gpu = device.index if request.device and device.type == "cuda" else None
+        with ray_session(request.ray, request.workers, gpu) as ray:
+            yield cls(ray, request.workers, free or device.type == "cuda")
 
     def __str__(self) -> str:
-        return f"{self._size} Ray workers{' with GPUs' * bool(self._gpus)}"
+        return f"{self._size} Ray workers{' with GPUs' if self._gpus else ''}"
 
     def run(
         self,
-        setup: Setup,
+        plan: Plan,
         inputs: Iterable[Input],
         count: int | None,
         on_passes: Callable[[int], None],
     ) -> Generator[tuple[Input, Finished], None, None]:
-        """As `Evaluator.run`, for about `count` inputs."""
-        spec, evaluator, network = setup.spec, setup.evaluator, setup.evaluator.network
-        assert evaluator.first is not None and spec.seed is not None
+        """Do what `Evaluator.run` does, for about `count` inputs."""
+        request, evaluator, network = plan.subject.request, plan.evaluator, plan.evaluator.network
+        assert evaluator.first is not None
         # It is sent from the CPU, so a worker that has a GPU must be free to move it there.
         movable = network.model.movable or network.device.type == "cuda"
         config = WorkerConfig(
             replace(network.model, movable=movable),
             network.criterion,
             evaluator.pipeline,
-            setup.method,
+            plan.method,
             evaluator.first,
-            spec.seed,
-            network.device.type if spec.device or spec.precision else None,
-            spec.batch_size or network.batch_size,
-            spec.out is not None,
+            plan.settings.seed,
+            network.device.type if request.device or plan.settings.precision else None,
+            plan.settings.batch_size or network.batch_size,
+            request.out is not None,
             describe_model(network.model, evaluator),
             importlib.metadata.version("gammacert"),
-            spec.encoder,
+            plan.settings.encoder,
             self._cores,
             count and count // self._size,
         )
@@ -113,7 +113,8 @@ def _pickled(ray: Any, value: Any) -> bytes:
         return ray.cloudpickle.dumps(value)
     except Exception as error:
         raise UsageError(
-            f"This cannot be sent to workers ({describe(error)}). Run without --workers and --ray."
+            f"This cannot be sent to workers ({describe(error)}). Run without `--workers` and "
+            "`--ray`."
         ) from error
 
 

@@ -30,6 +30,7 @@ def estimate_error(
     rounding: str,
     distribution: Distribution,
     coverage: float,
+    *,
     seed: int,
     alpha: float = ALPHA_E,
     samples: int | None = None,
@@ -58,5 +59,5 @@ def estimate_error(
             error_at = source.transform.conversion_error(source.signal, source.info, span, rounding)
             errors += [error_at(beta) for beta in distribution.sample(rng, count)]
         except InputError as error:
-            raise UsageError(f"No estimate without input {one.id}. {error}") from None
+            raise UsageError(f"No estimate without input {one.id}. {error.message}") from None
     return Estimate(float(np.sort(errors)[rank]), np.sort(errors))

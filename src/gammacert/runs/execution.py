@@ -1,4 +1,4 @@
-"""Carry out one run: check everything, resume what is stored, and record each verdict."""
+"""Carry out one run: make its plan, resume what is stored, and record each verdict."""
 
 import dataclasses
 import hashlib
@@ -14,46 +14,40 @@ from functools import partial
 from pathlib import Path
 
 from gammacert.criteria.comparison import Comparison
+from gammacert.criteria.criterion import LabelReader
 from gammacert.data.depth import check_depth
-from gammacert.data.findings import FindingLabelling
 from gammacert.data.inputs import Dataset, Input, first_readable
-from gammacert.data.labels import Labelling
 from gammacert.data.signals import Signal
-from gammacert.engine.devices import choose_device, evaluating
+from gammacert.engine.devices import evaluating
 from gammacert.engine.evaluator import Evaluator
 from gammacert.engine.tuning import Tuner
-from gammacert.errors import InputError, UsageError
+from gammacert.errors import InputError, with_flags
+from gammacert.options import Request
 from gammacert.pipeline.pipeline import check_size
 from gammacert.pipeline.preprocessing import read_settings
 from gammacert.runs.answers import Variety, save_answer
+from gammacert.runs.claims import exact_claim, seed_caveat
 from gammacert.runs.cluster import Cluster
 from gammacert.runs.forecast import Forecast, forecast
 from gammacert.runs.gate import check_gate
-from gammacert.runs.identity import describe_model, differences, replay
-from gammacert.runs.loading import data_for, model_of
-from gammacert.runs.manifest import FORMAT, DataInfo, Manifest
+from gammacert.runs.identity import describe_model
+from gammacert.runs.loading import data_for
+from gammacert.runs.manifest import Arguments, DataInfo, Manifest
+from gammacert.runs.plan import Plan, Subject, fresh_seed, make_plan
 from gammacert.runs.recording import record_of
 from gammacert.runs.records import Record
-from gammacert.runs.serving import Certified
-from gammacert.runs.setup import Setup, set_up
-from gammacert.runs.smoothing import chosen
-from gammacert.runs.spec import RunSpec, fresh_seed
+from gammacert.runs.resuming import continued
 from gammacert.runs.store import Store
-from gammacert.theory.intervals import Interval
 
 _MOST_SKIPPED_NAMES = 1000
-_USUAL_RANGE = Interval(0.5, 2)
 
 
 class Watcher:
     """Is told how a run is going. This one ignores it."""
 
     def start(self, manifest: Manifest, done: int) -> None: ...
-
     def expect(self, foresee: Callable[[], Forecast | None], inputs: int | None) -> None: ...
-
     def passes(self, count: int) -> None: ...
-
     def record(self, record: Record) -> None: ...
 
 
@@ -65,72 +59,57 @@ class Execution:
     evaluator: Evaluator
 
 
-def execute(spec: RunSpec, watcher: Watcher, stack: ExitStack) -> Execution:
-    """The run's folder stays locked until `stack` closes."""
-    store = None if spec.out is None else Store(Path(spec.out))
-    earlier, seed_given = store.manifest() if store else None, spec.seed is not None
-    certified = None if spec.from_run is None else Certified.read(spec.from_run)
-    spec = _continuing(certified.completed(spec) if certified else spec, earlier)
-    assert spec.seed is not None
-
-    model, pinned = model_of(spec), certified.pinned if certified else {}
-    dataset = data_for(spec, model, spec.seed, pinned.get("frames") or model.preprocess.frames)
-    device = choose_device(model, spec.device)
-    stack.enter_context(evaluating(model, device))
-    first, inputs = first_readable(dataset, partial(check_size, steps=model.preprocess))
+def execute(command: str, request: Request, watcher: Watcher, stack: ExitStack) -> Execution:
+    """The model stays ready, and the run's folder stays locked, until `stack` closes."""
+    store = None if request.out is None else Store(Path(request.out))
+    subject = Subject.of(command, request, earlier := store.manifest() if store else None)
+    seed = fresh_seed() if subject.request.seed is None else subject.request.seed
+    dataset = data_for(subject.request, subject.served_model, subject.criterion, seed)
+    stack.enter_context(evaluating(subject.model, subject.device))
+    first, inputs = first_readable(dataset, partial(check_size, steps=subject.model.preprocess))
     # A stored run has settled the depth, both for resuming and for serving.
-    if first is not None and earlier is None and spec.command != "predict":
+    if first is not None and earlier is None and subject.verb.adjective:
         check_depth(dataset, first)
-    setup = set_up(spec, model, first, device, dataset, pinned)
-    if certified is not None:
-        certified.check(setup)
-    evaluator, method = setup.evaluator, setup.method
-    kind = FindingLabelling if setup.spec.task == "multi-label" else Labelling
-    labelling = kind(dataset, model.class_names(), evaluator.network.criterion.classes)
-    manifest = _manifest(setup, dataset, labelling, seed_given)
-    check_gate(spec.require, manifest)
+    plan = make_plan(subject, dataset, first, seed)
+    evaluator, criterion = plan.evaluator, plan.evaluator.network.criterion
+    labels = criterion.label_reader(dataset, subject.model.class_names())
+    manifest = _manifest(plan, dataset, labels, seed_given=request.seed is not None)
+    check_gate(request.require, manifest)
+    shared = first is not None and (request.ray or (request.workers or 1) > 1)
+    cluster = stack.enter_context(Cluster.joined(plan)) if shared else None
 
-    shared = first is not None and (spec.ray or (spec.workers or 1) > 1)
-    cluster = stack.enter_context(Cluster.joined(setup)) if shared else None
     records = []
     if store is not None:
         manifest.data.fingerprint = dataset.fingerprint()
         stack.enter_context(store.locked())
-        manifest = _continued(store, manifest, setup, dataset)
-        store.save(manifest)
+        store.save(manifest := continued(store, manifest, plan, dataset))
         # While all answers are alike, one input is judged again, to compare the rest with.
         records = store.resume(again=int(manifest.answers_differ is False))
-
-    criterion, variety = evaluator.network.criterion, Variety(bool(manifest.answers_differ))
     done, ids = {record.id for record in records}, []
 
     def unjudged() -> Iterator[Input]:
         for one in inputs:
             ids.append(one.id)
-            labelled = _labelled(one, labelling)
+            labelled = _labelled(one, labels)
             if one.id not in done:
                 yield labelled
 
     watcher.start(manifest, len(records))
     remaining = dataset.size and dataset.size - len(records)
     if remaining != 0:
-        watcher.expect(partial(forecast, method, evaluator, dataset), remaining)
+        watcher.expect(partial(forecast, plan.method, evaluator, dataset), remaining)
     began, tuner = time.perf_counter(), Tuner(evaluator.network, remaining)
     if cluster is None:
+        keeps_files, on_passes = store is not None, watcher.passes
         jobs = evaluator.run(
-            method,
-            unjudged(),
-            spec.seed,
-            tuner=tuner,
-            keeps_files=store is not None,
-            on_passes=watcher.passes,
+            plan.method, unjudged(), seed, tuner=tuner, keeps_files=keeps_files, on_passes=on_passes
         )
     else:
-        jobs = cluster.run(setup, unjudged(), remaining, watcher.passes)
+        jobs = cluster.run(plan, unjudged(), remaining, watcher.passes)
+    variety = Variety(bool(manifest.answers_differ))
     try:
         for one, finished in stack.enter_context(closing(jobs)):
-            record = record_of(one, finished, setup, store)
-            records.append(dataclasses.replace(record, group=dataset.groups.get(one.id)))
+            records.append(record_of(one, finished, plan, store, dataset.groups.get(one.id)))
             if isinstance(criterion, Comparison) and finished.original is not None:
                 manifest.answers_differ = variety.add(criterion, finished.original)
                 if store is not None:
@@ -147,110 +126,66 @@ def execute(spec: RunSpec, watcher: Watcher, stack: ExitStack) -> Execution:
             manifest.date = datetime.now(UTC).isoformat(timespec="seconds")
             names = filter(None, [tuner.best.name, evaluator.renderer.name])
             manifest.backend = str(cluster) if cluster else ", ".join(names) or None
-        manifest.data.labels = sorted(labelling.how.union(manifest.data.labels))
-        manifest.data.notes = list(dict.fromkeys([*manifest.data.notes, *labelling.notes()]))
+        manifest.data.labels = sorted(labels.how.union(manifest.data.labels))
+        notes = [*manifest.data.notes, *map(with_flags, labels.notes())]
+        manifest.data.notes = list(dict.fromkeys(notes))
         if store is not None:
             store.save(manifest)
     return Execution(manifest, records, dataset, evaluator)
 
 
-def _continuing(spec: RunSpec, earlier: Manifest | None) -> RunSpec:
-    """With what a run chooses anew each time taken from the one that it resumes."""
-    if spec.seed is None:
-        spec = spec.with_(seed=earlier.spec.seed if earlier else fresh_seed())
-    if earlier is None:
-        return spec
-    # A run keeps its distribution, even if the default for its transformation is another.
-    if (earlier.command, earlier.spec.smoothed) == (spec.command, spec.smoothed):
-        law = chosen(vars(earlier.spec), "distribution", spec.distribution)
-        spec = spec.with_(distribution=law)
-    return spec.with_(batch_size=spec.batch_size or earlier.spec.batch_size)
-
-
-def _manifest(setup: Setup, dataset: Dataset, labelling: Labelling, seed_given: bool) -> Manifest:
-    spec = setup.spec
-    steps = None if spec.preprocess is None else read_settings(spec.preprocess)
-    model = describe_model(setup.model, setup.evaluator, steps)
-    weights = spec.weights or spec.model
+def _manifest(plan: Plan, dataset: Dataset, labels: LabelReader, seed_given: bool) -> Manifest:
+    request = plan.subject.request
+    model = describe_model(plan.subject.model, plan.evaluator)
+    model.preprocess = None if request.preprocess is None else read_settings(request.preprocess)
+    weights = request.weights or request.model
     if isinstance(weights, str | os.PathLike) and os.path.isfile(weights):
         with open(weights, "rb") as file:
             model.sha256 = hashlib.file_digest(file, "sha256").hexdigest()
         model.file = Path(weights).name
-    named = spec.with_(
-        group=spec.group if isinstance(spec.group, str | None) else "the given values",
-        weights=spec.weights and os.fspath(spec.weights),
-        preprocess=None if isinstance(spec.preprocess, dict | None) else os.fspath(spec.preprocess),
-        classes=None if spec.classes is None else model.classes,
-        threshold=None if spec.threshold is None else model.threshold,
+    named = request.with_(
+        group=request.group if isinstance(request.group, str | None) else "the given values",
+        weights=request.weights and os.fspath(request.weights),
+        preprocess=None
+        if isinstance(request.preprocess, dict | None)
+        else os.fspath(request.preprocess),
+        classes=None if request.classes is None else model.classes,
+        threshold=None if request.threshold is None else model.threshold,
     )
     libraries = ("gammacert", "torch", "numpy", "scipy", "pillow")
     return Manifest(
-        claim=setup.claim(dataset.dicom) + (setup.seed_caveat() if seed_given else ""),
-        format=FORMAT,
-        command=spec.command,
-        settings=named.stored("settings"),
-        arguments=named.stored("arguments"),
-        derived=setup.method.derived(),
+        claim=exact_claim(plan, dataset.dicom) + (seed_caveat(plan) if seed_given else ""),
+        command=plan.subject.verb.name,
+        settings=plan.settings,
+        arguments=Arguments(**{name: vars(named)[name] for name in Arguments.model_fields}),
+        box=plan.box,
+        derived=plan.method.derived(),
         model=model,
         data=DataInfo(
             name=dataset.name,
             inputs=dataset.size,
-            fingerprint=None,
-            labels=sorted(labelling.how),
+            labels=sorted(labels.how),
             skipped=len(dataset.skipped),
             skipped_names=[list(one) for one in dataset.skipped[:_MOST_SKIPPED_NAMES]],
             available=dataset.available,
             selection=dataset.selection,
-            sorted_head=dataset.sorted_head,
-            notes=labelling.notes(),
+            notes=list(map(with_flags, labels.notes())),
             likely_group=dataset.likely_group,
         ),
         versions={"python": platform.python_version()}
         | {name: importlib.metadata.version(name) for name in libraries},
-        device=str(setup.evaluator.network.device),
-        seconds=0.0,
-        finished=False,
+        device=str(plan.evaluator.network.device),
         seed_given=seed_given,
-        unit=spec.range and Interval.parse(spec.range).unit,
     )
 
 
-def _continued(store: Store, manifest: Manifest, setup: Setup, dataset: Dataset) -> Manifest:
-    recognisable = not setup.model.hides_weights
-    if dataset.repeatable and not (setup.model.movable or setup.model.rewritable):
-        sides = [*manifest.varied.values()] or [manifest.range or _USUAL_RANGE]
-        manifest.model.replay, are_scores = replay(setup.evaluator, dataset, sides)
-        recognisable |= are_scores
-    if (earlier := store.earlier()) is None:
-        return manifest
-    if changes := differences(earlier, manifest):
-        raise UsageError(
-            f"{store.folder} holds a different run: {'; '.join(changes)}. It was left as it is. "
-            "Use another --out, or delete that folder."
-        )
-    if not recognisable:
-        raise UsageError(
-            f"The records in {store.folder} cannot be reused, since gammacert sees neither this "
-            "model's weights nor scores that would show a change of them. They were left as they "
-            "are. Use another --out. For runs that resume, return scores, or give a version or "
-            "a digest of the weights as gammacert.Model(source=...)."
-        )
-    earlier.model.replay = earlier.model.replay or manifest.model.replay
-    if earlier.seed_given is None:
-        # Such a run drew from the seed that was given, or else from 0, which anyone knows.
-        earlier.claim, earlier.seed_given = earlier.claim + setup.seed_caveat(), True
-    manifest.data.inputs, manifest.data.labels = earlier.data.inputs, earlier.data.labels
-    earlier.data, earlier.finished = manifest.data, False
-    return earlier.with_gate(setup.spec.require, setup.spec.confidence)
-
-
-def _labelled(one: Input, labelling: Labelling) -> Input:
+def _labelled(one: Input, labels: LabelReader) -> Input:
+    """Return the input with its label read. If that cannot be, loading the input says why."""
     try:
-        return Input(one.id, labelling.index(one.label), one.load, one.digest)
+        return dataclasses.replace(one, label=labels.index(one.label))
     except InputError as error:
-        cause = str(error)
+        return dataclasses.replace(one, label=None, load=partial(_refuse, error.message))
 
-    def refuse() -> Signal:
-        raise InputError(cause)
 
-    return dataclasses.replace(one, label=None, load=refuse)
+def _refuse(cause: str) -> Signal:
+    raise InputError(cause)

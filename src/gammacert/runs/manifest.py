@@ -1,20 +1,108 @@
-"""run.json. A key with a default may be absent from a stored run."""
+"""The content of run.json, in the current format. `migration.py` brings older ones to it."""
 
-from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    NonNegativeInt,
+    TypeAdapter,
+    model_validator,
+)
 
 from gammacert.data.columns import NO_GROUPS
-from gammacert.pipeline.transforms.chain import describe_ranges, varied_ranges
-from gammacert.runs.spec import VERBS, RunSpec, checked
-from gammacert.theory.intervals import Interval, Unit
+from gammacert.runs.verbs import VERBS, Verb, verb_for
+from gammacert.theory.axes import Box
+from gammacert.theory.intervals import Interval
 
-FORMAT = 1
+FORMAT = 2
+
+Pair = Annotated[list[float], Field(min_length=2, max_length=2)]
+Steps = dict[str, JsonValue]
+"""Steps of the preprocessing, by the names of the fields of `Preprocess`."""
 
 
 class _Section(BaseModel):
-    model_config = ConfigDict(strict=True, extra="allow")
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+
+class Settings(_Section):
+    """The options that a run's records depend on, with every default filled in.
+
+    A run resumes only under equal settings. A user's code appears as its name and a digest.
+    """
+
+    transform: str
+    transform_code: str | None = None
+    range: Pair | None = None
+    vary: list[str] | None = None
+    per_channel: bool | None = None
+    rounding: Literal["nearest", "floor", "torchvision"] | None = None
+    store: str | None = None
+    encoder: str | None = None
+    """The libraries behind a lossy `store` with their versions, or a digest of the user's code."""
+    task: str = "classify"
+    task_code: str | None = None
+    limits: dict[str, float | int | str] = {}
+    """The options that the task's criterion declares."""
+    tolerance: float | None = None
+    step: float | str | None = None
+    smoothed: bool = False
+    method: str | None = None
+    distribution: str | None = None
+    distribution_code: str | None = None
+    noise: float | None = None
+    alpha: float | None = None
+    passes: int | None = None
+    runner_up: bool | None = None
+    accounting: Literal["per-image", "data-set", "paper"] | None = None
+    coverage: float | None = None
+    tau: float | None = None
+    resized: bool = False
+    stage: Literal["original", "resized"] = "original"
+    precision: Literal["tf32", "bfloat16", "float16"] | None = None
+    batch_size: int | None = None
+    """It is a setting only in a reduced precision, which defines the model at one batch size."""
+    bits: int | None = None
+    window: Pair | None = None
+    gain_acts: Literal["before the window"] | None = None
+    """It is set if the run has a gain and inputs with a window."""
+    seed: int
+
+    def flat(self) -> dict[str, JsonValue]:
+        """Return those that are set, with the task's own among them."""
+        values = self.model_dump(exclude={"limits"}) | self.limits
+        return {name: one for name, one in values.items() if one is not None and one is not False}
+
+    def differences(self, other: "Settings", *ignored: str) -> list[str]:
+        """Say in words how `other` differs. A noise of 0 is no noise."""
+        before, now = self.flat(), other.flat()
+        return [
+            f"{key} was {before.get(key)} and is now {now.get(key)}"
+            for key in before | now
+            if key not in ignored and (before.get(key) or None) != (now.get(key) or None)
+        ]
+
+
+class Arguments(_Section):
+    """The other options that repeat the run. Fingerprints show whether their effect has changed."""
+
+    weights: str | None = None
+    preprocess: str | None = None
+    classes: list[str] | None = None
+    threshold: float | list[float] | None = None
+    output: str | int | None = None
+    limit: int | None = None
+    sample: int | None = None
+    input_column: str | None = None
+    label_column: str | None = None
+    uncertain: str | None = None
+    group: str | None = None
+    require: float | None = None
+    confidence: float | None = None
 
 
 class Behaviour(_Section):
@@ -28,37 +116,40 @@ class Behaviour(_Section):
 class ModelInfo(_Section):
     name: str
     preprocessing: str
-    steps: str
-    """The preprocessing as it was loaded, before the model check settled the rest."""
+    """The steps before the network in words, for people to read."""
+    steps: Steps
+    """Those steps as they were loaded. A step that is absent is not compared."""
+    pipeline: Steps
+    """The channels, layout and frames that the model check then settled."""
+    preprocess: Steps | None
+    """What the user gave with `--preprocess`."""
     fingerprint: str | None
+    imports: str | None = None
+    knows_imports: bool = True
     behaviour: Behaviour | None
-    preprocess: dict[str, Any] | None
+    replay: list[Behaviour | None] | None = None
+    """Its outputs on some of the run's own inputs, unless gammacert loaded the weights itself."""
     threshold: float | list[float] | None
+    answers: Literal["class", "findings", "other"]
     outputs: int | None
     classes: list[str] | None
     ignores_gain: bool = False
-    pipeline: dict[str, Any] | None = None
-    """The channels, layout and frames that the model check settled."""
     one_by_one: bool | None = None
-    imports: str | None = None
     file: str | None = None
     """The name of the file that holds the weights, where there is one."""
     sha256: str | None = None
-    replay: list[Behaviour | None] | None = None
-    """Its outputs on some of the run's own inputs, unless gammacert loaded the weights itself."""
 
 
 class DataInfo(_Section):
     name: str
     inputs: NonNegativeInt | None
-    fingerprint: str | None
+    fingerprint: str | None = None
     labels: list[str]
     """How they were matched: by "name", by "index", or both."""
     skipped: NonNegativeInt = 0
     skipped_names: list[Annotated[list[str], Field(min_length=2, max_length=2)]] = []
     available: NonNegativeInt | None = None
-    selection: Literal["all", "first", "sample"] | None = None
-    sorted_head: bool = False
+    selection: Literal["all", "first", "sample"]
     notes: list[str] = []
     likely_group: str | None = None
     """A column that seems to name patients or speakers, where the user gave no groups."""
@@ -68,79 +159,62 @@ class Manifest(_Section):
     claim: str
     format: int = FORMAT
     command: str
-    settings: dict[str, Any]
-    """With `arguments`, the stored form of `spec`."""
-    arguments: dict[str, Any]
-    derived: dict[str, Any]
+    settings: Settings
+    arguments: Arguments
+    box: Annotated[Box, BeforeValidator(TypeAdapter(Box).validate_python)]
+    derived: dict[str, JsonValue]
     model: ModelInfo
     data: DataInfo
     versions: dict[str, str]
     device: str
-    seconds: float
-    finished: bool
+    seed_given: bool
+    seconds: float = 0.0
+    finished: bool = False
     backend: str | None = None
-    seed_given: bool | None = None
-    unit: Unit | None = None
-    """In which the range was given, and is printed. It is stored as factors."""
     date: str | None = None
     """When an input was last judged, in ISO 8601."""
     answers_differ: bool | None = None
     """Under a task without classes, whether its rule told any two inputs' answers apart."""
 
-    def with_gate(self, require: float | None, confidence: float | None) -> Self:
-        """The same run under another requirement, which changes none of its records."""
-        gate = {"require": require, "confidence": confidence}
-        arguments = {key: one for key, one in self.arguments.items() if key not in gate}
-        arguments |= {key: one for key, one in gate.items() if one is not None}
-        return self.model_validate(self.model_dump(exclude_unset=True) | {"arguments": arguments})
+    @property
+    def verb(self) -> Verb:
+        return verb_for(self.command, self.settings.smoothed, self.settings.accounting)
 
-    @cached_property
-    def spec(self) -> RunSpec:
-        """What repeats the run. The model, the data and any code appear as their names."""
-        values = checked(RunSpec, self.arguments | self.settings, stored=True)
-        if values.get("precision") and "batch_size" not in values:
-            values["batch_size"] = 1  # Such a run took one input a call.
-        if values.get("task") == "detection":  # Without the key, a partner needed half the score.
-            values.setdefault("leeway", values["score"] / 2)
-        return RunSpec(self.model.name, self.data.name, command=self.command, **values)
+    @property
+    def range(self) -> Interval | None:
+        """The factors of a run that varies one change, in the unit in which they were given."""
+        if self.box.named or not self.box.spans or not (span := self.box.spans[0]).axis.is_factor:
+            return None
+        return Interval(span.lower, span.upper).in_unit(span.axis.unit)
+
+    @property
+    def scope(self) -> str | None:
+        """What the claim is made on, in words: the range, or each change with its own."""
+        return str(self.box) or None
 
     @property
     def group(self) -> str | None:
         """What the inputs are grouped by, if anything."""
-        return None if str(self.spec.group).lower() == NO_GROUPS else self.spec.group
+        return None if str(self.arguments.group).lower() == NO_GROUPS else self.arguments.group
 
-    @cached_property
-    def range(self) -> Interval | None:
-        return (
-            None if self.spec.range is None else Interval.parse(self.spec.range).in_unit(self.unit)
-        )
-
-    @cached_property
-    def varied(self) -> dict[str, Interval]:
-        """With `--vary`, each change's range by its name, in order. Such a run has no `range`."""
-        return varied_ranges(self.spec.vary or ())
-
-    @property
-    def scope(self) -> str | None:
-        """What the claim is made on: the range, or each change with its own. None: neither."""
-        return describe_ranges(self.varied) or (self.range and str(self.range))
+    def with_gate(self, require: float | None, confidence: float | None) -> Self:
+        """Return the same run under another requirement, which changes none of its records."""
+        arguments = self.arguments.model_copy(update={"require": require, "confidence": confidence})
+        return self.model_copy(update={"arguments": arguments})
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        try:
-            spec, _ = self.spec, self.scope
-        except TypeError as error:
-            raise ValueError(error) from error
-        if self.command not in VERBS or spec.seed is None or not isinstance(spec.transform, str):
-            raise ValueError("it needs a known command, a seed and a transformation")
-        if spec.accounting == "data-set" and not (spec.alpha and spec.coverage and spec.tau):
+        settings, spans = self.settings, self.box.spans
+        if self.command not in VERBS:
+            raise ValueError("it needs a known command")
+        if settings.range and settings.range != [
+            end for s in spans[:1] for end in (s.lower, s.upper)
+        ]:
+            raise ValueError("its range is not that of its box")
+        for span in spans:
+            span.axis.span(span.name, [span.lower, span.upper])
+        if settings.accounting == "data-set" and not (
+            settings.alpha and settings.coverage and settings.tau
+        ):
             raise ValueError("the data-set accounting needs alpha, coverage and tau")
         return self
-
-
-def first_problem(error: Exception) -> str:
-    """Why a stored file could not be read, in one line."""
-    if not isinstance(error, ValidationError):
-        return str(error)
-    problem = error.errors()[0]
-    return f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")

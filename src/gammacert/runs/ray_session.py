@@ -40,7 +40,7 @@ def ray_session(address: str | None, workers: int | None, gpu: int | None = None
     if gpu is not None and (address or ray.is_initialized()):
         raise UsageError(
             f"A Ray that is already running chooses each worker's GPU, so it cannot be held to "
-            f"cuda:{gpu}. Give --device cuda, or leave that out."
+            f"cuda:{gpu}. Give `--device cuda`, or leave that out."
         )
     with ExitStack() as stack:
         if not ray.is_initialized():
@@ -63,7 +63,7 @@ def ray_session(address: str | None, workers: int | None, gpu: int | None = None
             except Exception as error:  # Ray has many kinds of error.
                 raise UsageError(
                     f"Ray cannot be {'reached' if address else 'started'} ({describe(error)}). "
-                    "Check that any --ray is the head node's HOST:PORT, or run without workers."
+                    "Check that any `--ray` is the head node's HOST:PORT, or run without workers."
                 ) from error
         yield ray
 

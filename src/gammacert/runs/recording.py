@@ -1,4 +1,4 @@
-"""A finished job as a record, with its counterexample saved."""
+"""Turn a finished job into a record, and save its counterexample."""
 
 import hashlib
 import re
@@ -6,37 +6,40 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from gammacert.criteria.scores import name_of
 from gammacert.data.inputs import Input
 from gammacert.engine.jobs import Finished
-from gammacert.pipeline.transforms.chain import varied_ranges
-from gammacert.runs.records import Record
-from gammacert.runs.setup import Setup
+from gammacert.errors import with_flags
+from gammacert.runs.plan import Plan
+from gammacert.runs.records import Counterexample, Record
 from gammacert.runs.store import Store, write_whole
 
 
-def record_of(one: Input, finished: Finished, setup: Setup, store: Store | None) -> Record:
-    verdict, names = finished.verdict, setup.model.classes or ()
+def record_of(
+    one: Input, finished: Finished, plan: Plan, store: Store | None, group: str | None
+) -> Record:
+    verdict, names = finished.verdict, plan.subject.model.classes or ()
+    criterion = plan.evaluator.network.criterion
     classes: dict[str, Any] = {
-        "label": one.label,
+        "label": one.label if criterion.has_classes else None,
         "prediction": finished.predictions.get(verdict.prediction),
         "plain_prediction": finished.predictions.get(verdict.plain_prediction),
     }
     classes |= {f"{key}_name": _name(answer, names) for key, answer in classes.items()}
     box: Any = [list(ends) for ends in zip(*verdict.sides, strict=True)]
     lower, upper = box or verdict.interval or (None, None)
-    margin = verdict.least_margin if setup.evaluator.network.criterion.has_margins else None
+    margin = verdict.least_margin if criterion.has_margins else None
     return Record(
         one.id,
         verdict.status,
         lower=lower,
         upper=upper,
         passes=finished.passes,
-        reason=verdict.reason,
+        reason=verdict.reason and with_flags(verdict.reason),
         least_margin=margin and min(margin, sys.float_info.max),
-        counterexample=_counterexample(one.id, finished, setup, store),
+        counterexample=_counterexample(one.id, finished, plan, store),
+        group=group,
+        score=finished.score,
         content=finished.content,
         **classes,
         **(vars(verdict.tally) if verdict.tally else {}),
@@ -56,8 +59,8 @@ def _findings_changed(before: Any, after: Any, names: Sequence[str]) -> dict[str
 
 
 def _counterexample(
-    name: str, finished: Finished, setup: Setup, store: Store | None
-) -> dict[str, Any] | None:
+    name: str, finished: Finished, plan: Plan, store: Store | None
+) -> Counterexample | None:
     if (found := finished.verdict.counterexample) is None:
         return None
     file = None
@@ -67,13 +70,17 @@ def _counterexample(
         digest = hashlib.sha256(ascii(name).encode()).hexdigest()[:10]
         file = f"counterexamples/{stem}-{digest}{finished.file[0]}"
         write_whole(store.folder / file, finished.file[1])
-    factor: Any = found.factor
-    if setup.spec.vary:
-        factor = dict(zip(varied_ranges(setup.spec.vary), np.ravel(factor).tolist(), strict=True))
     answer: Any = finished.predictions[found.prediction]
     change = finished.change
     if isinstance(answer, tuple):
         before = finished.predictions[finished.verdict.prediction]
-        change, answer = _findings_changed(before, answer, setup.model.classes or ()), list(answer)
-    described = {"change": change} if change else {}
-    return {"factor": factor, "prediction": answer, "file": file, **described}
+        change, answer = (
+            _findings_changed(before, answer, plan.subject.model.classes or ()),
+            list(answer),
+        )
+    made = Counterexample(factor=plan.box.as_json(found.factor), prediction=answer, file=file)
+    if found.query and found.query.seeds:
+        made["seed"] = found.query.seeds[0]
+    if change:
+        made["change"] = change
+    return made

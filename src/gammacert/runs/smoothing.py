@@ -1,25 +1,29 @@
 """The settings that name a smoothed model, in a run and in a checkpoint alike."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from gammacert.errors import UsageError
+from gammacert.options import Request
 from gammacert.pipeline.transforms.transform import Transform
 from gammacert.python_code import is_users_own
 from gammacert.theory.distributions import Distribution
 
 
-def chosen(stored: dict[str, Any], key: str, given: Any) -> Any:
-    """What a user gave, or else what a checkpoint or a run says, which never leads to code."""
-    if given is None and isinstance(name := stored.get(key), str) and is_users_own(name):
-        raise UsageError(
-            f"The {key} was {name}, and code that a stored file names is never run. "
-            f"Give it again with --{key}."
-        )
-    return stored.get(key) if given is None else given
+def filled(request: Request, stored: Mapping[str, object], *names: str) -> Request:
+    """Take those of these options that the user left out from a stored run or a checkpoint."""
+    left_out = {name: stored.get(name) for name in names if vars(request)[name] is None}
+    for name, value in left_out.items():
+        if isinstance(value, str) and is_users_own(value):
+            raise UsageError(
+                f"The {name} was {value}, and code that a stored file names is never run. "
+                f"Give it again with `--{name}`."
+            )
+    return request.with_(**left_out)
 
 
 def trained_for(transform: Transform, trained: dict[str, Any]) -> dict[str, Any]:
-    """A checkpoint's smoothing if it is of this transformation, and else nothing."""
+    """Return a checkpoint's smoothing if it is of this transformation, and else nothing."""
     own = transform.settings()
     key = "transform_code" if "transform_code" in own else "transform"
     return trained if trained.get(key) == own[key] else {}
@@ -39,5 +43,5 @@ def smoothing_settings(
     transform: Transform, distribution: Distribution, noise: float | None
 ) -> dict[str, Any]:
     if transform.per_channel and noise:
-        raise UsageError("Double smoothing takes one factor. Drop --noise or --per-channel.")
+        raise UsageError("Double smoothing takes one factor. Drop `--noise` or `--per-channel`.")
     return transform.settings() | distribution.settings() | {"noise": noise}

@@ -7,11 +7,12 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+from pydantic import ValidationError
 
 from gammacert.errors import UsageError, describe
-from gammacert.runs.manifest import FORMAT, Manifest, first_problem
-from gammacert.runs.record_checks import parse_record
-from gammacert.runs.records import Record
+from gammacert.runs.manifest import FORMAT, Manifest
+from gammacert.runs.migration import migrate
+from gammacert.runs.records import Record, parse_record
 
 ANSWERS = "original-answers"
 _MANIFEST, _RECORDS = "run.json", "results.jsonl"
@@ -19,7 +20,7 @@ _OURS = ("report.html", "counterexamples", ANSWERS)
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    """Afterwards the file is either as it was or complete."""
+    """Write a file so that, whatever happens, it is either as it was or complete."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.part")
     try:
@@ -38,21 +39,29 @@ def read_manifest(folder: Path) -> Manifest:
         version = int(content["format"])
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise UsageError(
-            f"{folder} is not a run ({describe(error)}). Give a folder that --out wrote."
+            f"{folder} is not a run ({describe(error)}). Give a folder that `--out` wrote."
         ) from error
     if version > FORMAT:
         raise UsageError(f"{folder} was written by a later gammacert. Upgrade to read it.")
     try:
-        return Manifest.model_validate(content)
-    except ValueError as error:
+        return Manifest.model_validate(migrate(content))
+    except (ValueError, TypeError, LookupError, AttributeError) as error:
         raise UsageError(
             f"{folder / _MANIFEST} is damaged ({first_problem(error)}). Restore it, or run again "
-            "with another --out."
+            "with another `--out`."
         ) from error
 
 
+def first_problem(error: Exception) -> str:
+    """Say in one line why a stored file could not be read."""
+    if not isinstance(error, ValidationError):
+        return f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+    problem = error.errors()[0]
+    return f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")
+
+
 def read_records(folder: Path) -> list[Record]:
-    """Every complete line. One without its newline was cut off, and does not count.
+    """Read every complete line. One without its newline was cut off, and does not count.
 
     A line that the run cannot have written is refused, since it would change every share.
     """
@@ -93,7 +102,7 @@ def locked(target: Path, lock: Path) -> Iterator[None]:
     except Timeout:
         raise UsageError(f"Another process is writing {target}. Wait for it to end.") from None
     except OSError as error:
-        raise UsageError(f"{target} cannot be written ({error}). Use another --out.") from error
+        raise UsageError(f"{target} cannot be written ({error}). Use another `--out`.") from error
     with held:
         yield
 
@@ -109,16 +118,16 @@ class Store:
         return read_manifest(self.folder) if (self.folder / _MANIFEST).exists() else None
 
     def earlier(self) -> Manifest | None:
-        """The run that is already here. Refuses a folder with other files of the same names."""
+        """Return the run that is already here, and refuse a folder with foreign files."""
         if (manifest := self.manifest()) is not None:
             return manifest
         for name in (_RECORDS, *_OURS):
             if (self.folder / name).exists():
-                raise UsageError(f"{self.folder} holds a {name} of its own. Use another --out.")
+                raise UsageError(f"{self.folder} holds a {name} of its own. Use another `--out`.")
         return None
 
     def resume(self, again: int = 0) -> list[Record]:
-        """The records to keep, which are all but the first `again`.
+        """Return the records to keep, which are all but the first `again`.
 
         Errors are dropped too, since their cause may have passed.
         """
@@ -134,7 +143,7 @@ class Store:
             if record.id not in places:
                 raise UsageError(
                     f"{self.folder / _RECORDS} has a record of {record.id!r}, which the data does "
-                    "not hold. Delete that line, or use another --out."
+                    "not hold. Delete that line, or use another `--out`."
                 )
         ordered = sorted(records, key=lambda record: places[record.id])
         if ordered != records:
@@ -146,8 +155,7 @@ class Store:
         write_whole(self.folder / _RECORDS, lines.encode())
 
     def save(self, manifest: Manifest) -> None:
-        # What an earlier release did not record stays absent, and so is not compared.
-        content = json.dumps(manifest.model_dump(exclude_unset=True), indent=2)
+        content = json.dumps(manifest.model_dump(), indent=2)
         write_whole(self.folder / _MANIFEST, content.encode() + b"\n")
 
     def append(self, record: Record) -> None:

@@ -56,28 +56,37 @@ class Interval(NamedTuple):
         >>> print(span, *span)
         [-1EV, +2EV] 0.5 4.0
         """
-        lower, upper = parse_factor(lower), parse_factor(upper)
-        if not 0 < lower <= upper < math.inf:
-            raise UsageError(
-                f"The range [{lower:g}, {upper:g}] needs two finite factors above 0, "
-                "the smaller first, such as 0.5 2, -1EV 1EV or -6dB 6dB."
-            )
-        unit = cls(lower, upper).unit
+        lower, upper = span = cls.of_factors((lower, upper))
+        unit = span.unit
         if not lower <= 1 <= upper:
             low, high, one = (format_factor(in_unit(end, unit)) for end in (lower, upper, 1))
             raise UsageError(
                 f"The range [{low}, {high}] leaves out {one}, the unchanged input, whose answer is "
                 f"the one to keep. Use {f'{one} {high}' if lower > 1 else f'{low} {one}'}."
             )
-        return cls(lower, upper).in_unit(unit)
+        return span
+
+    @classmethod
+    def of_factors(cls, ends: Any) -> "Interval":
+        """Check a range of factors as a user gave it. It need not include 1."""
+        try:
+            lower, upper = map(parse_factor, ends)
+            is_ordered = 0 < lower <= upper < math.inf
+        except UsageError:
+            raise
+        except (TypeError, ValueError):
+            raise UsageError(f"A range is two factors, such as (0.5, 2), not {ends!r}.") from None
+        if not is_ordered:
+            raise UsageError(
+                f"The range [{lower:g}, {upper:g}] needs two finite factors above 0, "
+                "the smaller first, such as 0.5 2, -1EV 1EV or -6dB 6dB."
+            )
+        return cls(lower, upper).in_unit(cls(lower, upper).unit)
 
     @classmethod
     def parse(cls, ends: Any) -> "Interval":
-        """The same, from whatever a user gave as a range."""
-        try:
-            return cls.around_one(*ends)
-        except TypeError:
-            raise UsageError(f"A range is two factors, such as (0.5, 2), not {ends!r}.") from None
+        """Check a range as a user gave it, which must include 1."""
+        return cls.around_one(*cls.of_factors(ends))
 
     @classmethod
     def common(cls, sides: Sequence["Interval"]) -> "Interval":

@@ -9,13 +9,14 @@ from gammacert.data.signals import Signal
 from gammacert.engine.devices import upload
 from gammacert.errors import InputError
 from gammacert.keywords import public
+from gammacert.options import Request
 from gammacert.pipeline.media.medium import Medium
 from gammacert.pipeline.media.registry import IMAGES, SOUNDS
 from gammacert.pipeline.media.windowed import scales_signal
 from gammacert.pipeline.pipeline import is_windowed
 from gammacert.pipeline.transforms.registry import parse_transform
-from gammacert.runs.options import TrainOptions
 from gammacert.runs.smoothing import check_noise, smoothing_settings
+from gammacert.theory.axes import FACTOR
 from gammacert.theory.custom_distribution import parse_distribution
 from gammacert.theory.distributions import factors_at
 from gammacert.theory.intervals import Interval
@@ -94,17 +95,17 @@ class Augmentation:
         return changed if self.noise is None else changed + self.noise * torch.randn_like(changed)
 
     @classmethod
-    def for_training(cls, options: TrainOptions, medium: Medium[Any]) -> "Augmentation":
+    def for_training(cls, request: Request, medium: Medium[Any]) -> "Augmentation":
         found = cls(
-            options.transform or medium.usual_transform,
-            options.distribution,
-            noise=options.noise,
-            range=options.range,
-            per_channel=bool(options.per_channel),
+            request.transform or medium.usual_transform,
+            request.distribution,
+            noise=request.noise,
+            range=request.range,
+            per_channel=bool(request.per_channel),
             sound=medium is SOUNDS,
         )
-        if options.transform is None:
-            found.transform.check_as_default(found.range)
+        if request.transform is None and request.range:
+            found.transform.check_as_default(FACTOR.span("", found.range))
         return found
 
     def check(self, signal: Signal) -> None:
@@ -112,7 +113,7 @@ class Augmentation:
         if is_windowed(signal) and scales_signal(self.transform):
             raise InputError(
                 "It has a window, and training for a smoothing cannot apply gain or exposure "
-                "before that. Train with --vary gain=LO:HI."
+                "before that. Train with `--vary gain=LO:HI`."
             )
 
     def settings(self) -> dict[str, Any]:

@@ -1,27 +1,24 @@
 """The changes that `audit` tries, as a step of training."""
 
-import math
 import pickle
 from dataclasses import replace
 from typing import IO, Any
 
-import numpy as np
 import torch
 
 from gammacert.data.signals import Signal, Volume
 from gammacert.engine.renderer import Piece, Renderer
 from gammacert.errors import InputError, UsageError
-from gammacert.pipeline.codecs.registry import parse_storage
+from gammacert.options import Request
+from gammacert.pipeline.conditions import Conditions
 from gammacert.pipeline.media.registry import VOLUMES, medium_for, medium_of
 from gammacert.pipeline.media.windowed import scales_signal
 from gammacert.pipeline.pipeline import Pipeline, is_windowed
 from gammacert.pipeline.preprocessing import Preprocess
 from gammacert.pipeline.queries import Query
-from gammacert.pipeline.transforms.registry import parse_transform
-from gammacert.runs.options import TrainOptions
-from gammacert.runs.setup import vary_alone
+from gammacert.pipeline.storage import Storage
+from gammacert.theory.axes import Box
 from gammacert.theory.distributions import Floats
-from gammacert.theory.intervals import Interval
 from gammacert.training.examples import Rows
 
 _AT_AN_END = 1 / 3
@@ -34,21 +31,21 @@ class Changes:
     The inputs therefore lie in `file` as they were decoded.
     """
 
-    def __init__(self, options: TrainOptions, steps: Preprocess, file: IO[bytes]) -> None:
-        if options.distribution is not None or options.noise:
+    def __init__(self, request: Request, steps: Preprocess, file: IO[bytes]) -> None:
+        if request.distribution is not None or request.noise:
             raise UsageError(
-                "--vary and --store train the model as it is, for `audit`. --distribution and "
-                "--noise train it for smoothing. Choose one of the two."
+                "`--vary` and `--store` train the model as it is, for `audit`. `--distribution` "
+                "and `--noise` train it for smoothing. Choose one of the two."
             )
-        if options.vary is not None:
-            vary = vary_alone(options)
-            self._transform, self._ranges = vary.transform, list(vary.ranges.values())
-        else:
-            name = options.transform or medium_for(steps).usual_transform
-            self._transform = parse_transform(name, options.per_channel)
-            self._ranges = [Interval.parse(options.range or (1, 1))] * self._transform.dimensions
-        self._rounding = options.rounding or self._transform.usual_rounding
-        self._storage = parse_storage(options.store or "lossless")
+        conditions = Conditions.of(request, medium_for(steps).usual_transform)
+        self._transform, self._storage = conditions.transform, conditions.storage or Storage()
+        unchanged = self._transform.axis.span("", [self._transform.axis.neutral or 1] * 2)
+        self._box = (
+            conditions.box
+            if conditions.box.spans
+            else Box((unchanged,) * self._transform.dimensions)
+        )
+        self._rounding = request.rounding or self._transform.usual_rounding
         self._steps, self._file, self._places = replace(steps, volume=False), file, list[int]()
         self._before_window = False
 
@@ -57,7 +54,7 @@ class Changes:
         window = {"gain_acts": "before the window"} if self._before_window else {}
         return self._transform.settings() | {
             **window,
-            "ranges": [list(span) for span in self._ranges],
+            "ranges": [[span.lower, span.upper] for span in self._box.spans],
             "rounding": self._rounding,
             "store": self._storage.name,
             "encoder": self._storage.encoder,
@@ -72,23 +69,26 @@ class Changes:
         self._places.append(self._file.tell())
         pickle.dump(signal, self._file)
 
-    def factors(self, count: int) -> Floats:
-        """A row for each input: log-uniform in the box, apart from those at an end."""
-        draws = torch.rand(count, len(self._ranges), dtype=torch.float64).numpy()
-        places = ((draws - _AT_AN_END / 2) / (1 - _AT_AN_END)).clip(0, 1)
-        lower, upper = np.array([[*map(math.log, span)] for span in self._ranges]).T
-        return np.exp(lower + places * (upper - lower))
+    def drawn(self, count: int) -> Floats:
+        """Draw so many settings, uniformly in the box apart from those values at an end."""
+        draws = torch.rand(count, len(self._box.spans), dtype=torch.float64).numpy()
+        return self._box.at(((draws - _AT_AN_END / 2) / (1 - _AT_AN_END)).clip(0, 1))
 
     def batch(self, rows: Rows, device: torch.device) -> torch.Tensor:
-        """A changed copy of each, resized. Never waits for the device."""
-        signals, factors = list(map(self._original, rows)), self.factors(len(rows))
-        pipeline, each = self._pipeline(signals[0]), factors.shape[1]
-        queries = map(Query, np.split(factors if each > 1 else factors[:, 0], len(rows)))
+        """Return a changed copy of each row, resized. It never waits for the device."""
+        signals, box = list(map(self._original, rows)), self._box
+        pipeline = self._pipeline(signals[0])
+        queries = [
+            Query.at(
+                box, one[None], torch.randint(2**53, (1,)).tolist() if box.draws_noise else None
+            )
+            for one in self.drawn(len(rows))
+        ]
         try:
             pairs = zip(map(pipeline.open, signals), queries, strict=True)
             return Renderer(pipeline, device).render([Piece(*pair, 0, 1) for pair in pairs])
         except InputError as error:
-            raise UsageError(f"An input cannot be changed and stored: {error}") from None
+            raise UsageError(f"An input cannot be changed and stored: {error.message}") from None
 
     def _original(self, row: int) -> Signal:
         self._file.seek(self._places[row])

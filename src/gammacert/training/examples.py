@@ -82,7 +82,7 @@ def collect(
             skipped.append(f"{one.id}: {error}")
             continue
         except InputError as error:
-            raise UsageError(f"Input {one.id}: {error}") from None
+            raise UsageError(f"Input {one.id}: {error.message}") from None
         content = example.tobytes()
         file.write(content)
         digest.update(content + ascii(label).encode())
@@ -102,6 +102,6 @@ def _example(signal: Signal, model: Model, shape: tuple[int, ...] | None) -> NDA
     if shape not in (None, example.shape):
         raise InputError(
             f"Its shape is {example.shape}, the others' is {shape}, and a batch needs one. With "
-            "--preprocess, give the `size` and `crop` of an image, or the `length` of a sound."
+            "`--preprocess`, give the `size` and `crop` of an image, or the `length` of a sound."
         )
     return example

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from gammacert.runs.options import TrainOptions
+from gammacert.options import Request
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,10 @@ class Recipe:
 
     @classmethod
     def of(
-        cls, options: TrainOptions, network: torch.nn.Module, has_teacher: bool, inputs: int
+        cls, request: Request, network: torch.nn.Module, has_teacher: bool, inputs: int
     ) -> "Recipe":
         from_scratch, when_tuning = (1e-3, 2e-4) if suits_adam(network) else (0.1, 0.04)
-        epochs, rate = (60, from_scratch) if options.start is None else (10, when_tuning)
+        epochs, rate = (60, from_scratch) if request.start is None else (10, when_tuning)
         batch_size = 128
         if has_teacher:
             # Adam moves every parameter by about the rate, so this gives any network equal steps.
@@ -35,12 +35,12 @@ class Recipe:
             rate, batch_size = min(0.5 / math.sqrt(parameters), 1e-3), 64
             epochs = min(math.ceil(150_000 / inputs), 10)
         usual: dict[str, Any] = {
-            "epochs": options.epochs or epochs,
-            "learning_rate": options.learning_rate or rate,
-            "batch_size": options.batch_size or batch_size,
-            "consistency": options.consistency or 0.0,
+            "epochs": request.epochs or epochs,
+            "learning_rate": request.learning_rate or rate,
+            "batch_size": request.batch_size or batch_size,
+            "consistency": request.consistency or 0.0,
         }
-        return cls(**{one.name: vars(options)[one.name] for one in fields(cls)} | usual)
+        return cls(**{one.name: vars(request)[one.name] for one in fields(cls)} | usual)
 
 
 def suits_adam(network: torch.nn.Module) -> bool:

@@ -16,10 +16,10 @@ from gammacert.models.checkpoint import build, can_build
 from gammacert.models.loading import copied
 from gammacert.models.model import Model
 from gammacert.models.weights import head_of, replace_head
+from gammacert.options import Request
 from gammacert.pipeline.media.registry import IMAGES, medium_of
 from gammacert.pipeline.preprocessing import read_settings
-from gammacert.runs.loading import given_model
-from gammacert.runs.options import TrainOptions
+from gammacert.runs.loading import model_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,39 +34,41 @@ class Start:
     """Whether a library built it from a name, and will do so again for the trained weights."""
 
 
-def starting_point(dataset: Dataset, options: TrainOptions) -> Start:
+def starting_point(dataset: Dataset, request: Request) -> Start:
     if not dataset.labels:
         raise UsageError(
             "Training needs labels. Give a folder with a subfolder for each class, a CSV, an .npz "
             "with y, or Parquet."
         )
-    settings = {} if options.preprocess is None else read_settings(options.preprocess)
-    if options.start is None:
-        return _from_scratch(dataset, options, settings)
+    settings = {} if request.preprocess is None else read_settings(request.preprocess)
+    if request.start is None:
+        return _from_scratch(dataset, request, settings)
     # A recipe takes the user's preprocessing itself, and a model without one needs it in loading.
-    old = given_model(options.start, options, options.weights and settings)
+    old = model_of(request.with_(model=request.start, preprocess=request.weights and settings))
     architecture = old.recipe["architecture"] if old.recipe and not old.prepare else ""
-    if options.architecture not in (None, architecture):
-        raise UsageError("--from also sets the architecture. Leave out --architecture.")
+    if request.architecture not in (None, architecture):
+        raise UsageError("`--start` also sets the architecture. Leave out `--architecture`.")
     if can_build(architecture):
         return _rebuilt(dataset, old, settings)
-    if settings and options.weights is None:
-        old = given_model(options.start, options, settings)
-    return _as_given(dataset, old, options)
+    if settings and request.weights is None:
+        old = model_of(request.with_(model=request.start))
+    return _as_given(dataset, old, request)
 
 
-def _from_scratch(dataset: Dataset, options: TrainOptions, settings: dict[str, Any]) -> Start:
+def _from_scratch(dataset: Dataset, request: Request, settings: dict[str, Any]) -> Start:
     for name in ("weights", "classes", "threshold", "output"):
-        if vars(options)[name] is not None:
-            raise UsageError(f"--{name} describes the model of --from. Give that too, or neither.")
+        if vars(request)[name] is not None:
+            raise UsageError(
+                f"`--{name}` describes the model of `--start`. Give that too, or neither."
+            )
     first = first_readable(dataset)[0]
     medium = medium_of(first.load()) if first else IMAGES
     settings = {"classes": _classes(dataset)} | medium.typical_steps(dataset, settings)
-    model = build(options.architecture or medium.usual_architecture, settings)
+    model = build(request.architecture or medium.usual_architecture, settings)
     return Start(model.as_built_here(), len(settings["classes"]))
 
 
-def _as_given(dataset: Dataset, old: Model, options: TrainOptions) -> Start:
+def _as_given(dataset: Dataset, old: Model, request: Request) -> Start:
     """For a network that a checkpoint cannot build, and so holds only the weights of."""
     _check_trainable(old)
     model = dataclasses.replace(copied(old), recipe=None)
@@ -74,7 +76,7 @@ def _as_given(dataset: Dataset, old: Model, options: TrainOptions) -> Start:
         model.module.requires_grad_()
     if (first := first_readable(dataset)[0]) is None:
         raise UsageError("None of the inputs can be read.")
-    with evaluating(model, device := choose_device(model, options.device)):
+    with evaluating(model, device := choose_device(model, request.device)):
         network, _ = check_model(model, Classify.of(model), first.load(), device)
     model, count = network.model, network.criterion.classes
     if not network.criterion.has_margins or count is None:
@@ -82,12 +84,12 @@ def _as_given(dataset: Dataset, old: Model, options: TrainOptions) -> Start:
     if model.preprocess.takes_clips:
         raise UsageError(
             "A network that takes whole clips or volumes cannot be trained here. Train it in "
-            "your own loop, or give --from a network of still images."
+            "your own loop, or give `--start` a network of still images."
         )
     if old.preprocess.frames is None:
         model = model.with_steps(frames=None)  # Training reads one frame, and the verbs several.
     # The user's own code builds its own head, so only a library's can be replaced.
-    is_librarys = model.movable and isinstance(options.start, str | os.PathLike)
+    is_librarys = model.movable and isinstance(request.start, str | os.PathLike)
     if is_librarys and (misfit := _misfit(dataset, model, count, {})) and head_of(model.module):
         replace_head(model.module, count := len(classes := _classes(dataset)))
         model = dataclasses.replace(model, classes=classes, aliases=(), threshold=None)
@@ -99,7 +101,7 @@ def _check_trainable(model: Model) -> None:
     if not isinstance(model.forward, torch.nn.Module) or not list(model.module.parameters()):
         raise UsageError(
             f"{model.name} is no torch module with parameters, so it cannot be trained. Give "
-            "--from the module that it was made of."
+            "`--start` the module that it was made of."
         )
     if model.quantised or model.precision:
         raise UsageError(f"{model.name} is quantised or in half precision. Give it in float32.")
@@ -152,7 +154,7 @@ def _misfit(dataset: Dataset, model: Model, count: int, settings: dict[str, Any]
     """Why the model's head cannot be kept. None if the labels are among its classes."""
     if "classes" in settings:
         same = [str(name) for name in settings["classes"]] == model.classes
-        return None if same else "--preprocess names other classes"
+        return None if same else "`--preprocess` names other classes"
     try:
         labelling = Labelling(dataset, model.class_names(), count)
     except UsageError:

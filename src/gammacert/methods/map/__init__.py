@@ -8,23 +8,16 @@ wrong. docs/map-method.md has the proofs.
 from gammacert.methods.map.box import BoxMap
 from gammacert.methods.map.certify import Map
 from gammacert.methods.map.predict import MapPredict
-from gammacert.methods.method import Context, needed_range
-from gammacert.methods.smoothed import ALPHA
-from gammacert.theory.distributions import Distribution
-from gammacert.theory.intervals import Interval
+from gammacert.methods.method import Context, needed_range, takes
+from gammacert.methods.smoothed import FLOATING_POINT_ONLY
 
 __all__ = ["BoxMap", "Map", "MapPredict", "build_map"]
 
 
-def build_map(
-    context: Context,
-    *,
-    distribution: Distribution,
-    range: Interval | None = None,
-    passes: int | None = None,
-    alpha: float = ALPHA,
-) -> Map | BoxMap:
+@takes("distribution range passes alpha", "`--method map`", store=FLOATING_POINT_ONLY)
+def build_map(context: Context) -> Map | BoxMap:
+    law, span, passes = context.distribution, context.range, context.request.passes
     if (dimensions := context.transform.dimensions) == 1:
-        return Map(distribution, alpha, passes or (256 if range is None else 800), range)
-    side = needed_range(range, "The map method per channel")
-    return BoxMap(distribution, alpha, passes or 1000, side, dimensions)
+        return Map(law, context.alpha, passes or (256 if span is None else 800), span)
+    side = needed_range(span, "The map method per channel")
+    return BoxMap(law, context.alpha, passes or 1000, side, dimensions)

@@ -15,7 +15,7 @@ from gammacert.errors import InputError, UsageError, describe
 from gammacert.pipeline.storage import Storage
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CustomStorage(Storage):
     """`function` returns a file's ending and its bytes.
 
@@ -36,7 +36,7 @@ class CustomStorage(Storage):
             raise UsageError(f"{name} must be a function that returns a file's ending and bytes.")
         with suppress(OSError, TypeError):
             code += inspect.getsource(function)
-        storage = cls(function, name)
+        storage = cls(function=function, text=name)
         if (results := storage._on_patterns()) != storage._on_patterns():
             raise UsageError(f"{name} stores the same input in different ways. Seed its encoder.")
         return replace(storage, fingerprint=hashlib.sha256(code.encode() + results).hexdigest())

@@ -4,7 +4,7 @@ import io
 import re
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from gammacert.data.signals import Image
 from gammacert.errors import UsageError
 from gammacert.extras import require
 from gammacert.pipeline.codecs.pictures import check_eight_bits
-from gammacert.pipeline.storage import Storage, whole_setting
+from gammacert.pipeline.storage import Storage
+from gammacert.theory.axes import Axis
 
 _USUAL_RATE = 25
 # Otherwise the result depends on the number of cores and on their instruction set.
@@ -21,19 +22,14 @@ _REPEATABLE = "threads=1:cpu-independent=1"
 
 @dataclass(frozen=True)
 class H264(Storage):
-    crf: int
+    """Its quality is x264's constant rate factor (CRF), of which 0 is the best."""
 
     lossy, medium, takes_all_frames = True, "video", True
+    axis = Axis(None, "whole", least=0, most=51, mild="lower")
 
-    @classmethod
-    def named(cls, crf: str = "") -> Self:
+    def __post_init__(self) -> None:
         if "libx264" not in require("av", "video").codecs_available:
             raise UsageError("This build of PyAV has no x264. Install PyAV's wheel from PyPI.")
-        return cls(whole_setting(crf, 0, 51, "h264:23"))
-
-    @property
-    def name(self) -> str:
-        return f"h264:{self.crf}"
 
     @property
     def encoder(self) -> str:
@@ -43,9 +39,9 @@ class H264(Storage):
 
     def describe(self) -> str:
         return (
-            f"as H.264 of CRF {self.crf} with the preset medium and 4:2:0 chroma, or 4:4:4 if a "
-            f"side is odd (by {self.encoder}; of a video file all frames are changed and encoded, "
-            "of an array only those that the model sees)"
+            f"as H.264 of CRF {self.qualities} with the preset medium and 4:2:0 chroma, or 4:4:4 "
+            f"if a side is odd (by {self.encoder}; of a video file all frames are changed and "
+            "encoded, of an array only those that the model sees)"
         )
 
     def check(self, signal: Any) -> None:
@@ -54,7 +50,7 @@ class H264(Storage):
     def encode(self, signal: Any) -> tuple[str, bytes]:
         av, file, (height, width, _) = require("av", "video"), io.BytesIO(), signal.shape[1:]
         rate = Fraction(signal.frame_rate or _USUAL_RATE).limit_denominator(1001)
-        options = {"crf": str(self.crf), "preset": "medium", "x264-params": _REPEATABLE}
+        options = {"crf": str(self.quality), "preset": "medium", "x264-params": _REPEATABLE}
         with av.open(file, "w", format="mp4") as container:
             stream = container.add_stream("libx264", rate, options)
             stream.height, stream.width = height, width

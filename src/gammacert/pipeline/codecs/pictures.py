@@ -2,7 +2,7 @@
 
 import io
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import PIL.features
 import PIL.Image
@@ -10,15 +10,16 @@ import PIL.Image
 from gammacert.data.signals import Image
 from gammacert.errors import InputError
 from gammacert.pipeline.media.pixels import as_pictures
-from gammacert.pipeline.storage import Storage, whole_setting
+from gammacert.pipeline.storage import Storage
+from gammacert.theory.axes import Axis
 
 
 def check_eight_bits(image: Image, name: str, longest_side: int) -> None:
     if image.full_scale != 255:
         depth = f"has {image.full_scale.bit_length()}" if image.integer else "is in floating point"
         raise InputError(
-            f"{name} holds 8 bits, and this input {depth}. Give it as uint8, or use --store "
-            "lossless. With --stage resized, the resize must keep 8 bits."
+            f"{name} holds 8 bits, and this input {depth}. Give it as uint8, or use "
+            "`--store lossless`. With `--stage resized`, the resize must keep 8 bits."
         )
     if max(image.shape[-3:-1]) > longest_side:
         raise InputError(f"{name} holds at most {longest_side:,} pixels a side. Scale it down.")
@@ -26,23 +27,13 @@ def check_eight_bits(image: Image, name: str, longest_side: int) -> None:
 
 @dataclass(frozen=True)
 class PillowCodec(Storage):
-    quality: int
-
-    lossy, medium = True, "image"
+    lossy, medium, axis = True, "image", Axis(None, "whole", least=0, most=100)
     format: ClassVar[str]
     suffix: ClassVar[str]
     longest_side: ClassVar[int]
 
-    @classmethod
-    def named(cls, quality: str = "") -> Self:
-        return cls(whole_setting(quality, 0, 100, f"{cls.format.lower()}:75"))
-
-    @property
-    def name(self) -> str:
-        return f"{self.format.lower()}:{self.quality}"
-
     def describe(self) -> str:
-        return f"as {self.format} of quality {self.quality} with 4:2:0 chroma (by {self.encoder})"
+        return f"as {self.format} of quality {self.qualities} with 4:2:0 chroma (by {self.encoder})"
 
     def check(self, signal: Any) -> None:
         check_eight_bits(signal, self.format, self.longest_side)

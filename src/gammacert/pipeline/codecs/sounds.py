@@ -56,7 +56,8 @@ class Mp3(_SoundCodec):
         if signal.rate not in _MP3_RATES or signal.shape[0] > 2:
             raise InputError(
                 f"MP3 holds 1 or 2 channels at {', '.join(map(str, _MP3_RATES))} Hz, and this "
-                f"sound has {signal.shape[0]} at {signal.rate} Hz. Convert it, or use --store ogg."
+                f"sound has {signal.shape[0]} at {signal.rate} Hz. Convert it, or use `--store "
+                "ogg`."
             )
 
 

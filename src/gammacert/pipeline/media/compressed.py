@@ -18,12 +18,13 @@ class CompressedSource(TableSource):
     """Makes the same copies as `Source.prepared` does."""
 
     def prepared(self, query: Query, start: int, stop: int) -> NDArray[Any]:
-        steps, storage = self.steps, self.pipeline.storage
+        steps = self.steps
         resizes_floats = steps.resize is not None and not steps.eight_bit
         if query.noise is not None or not self.is_rounded(query) or resizes_floats:
             return super().prepared(query, start, stop)
         changed = map(self._picture, self.stored_levels(query, start, stop))
-        stored = map(storage.reloaded, changed)  # type: ignore[attr-defined]
+        codecs: list[Any] = [self.storage_for(query, row) for row in range(start, stop)]
+        stored = (codec.reloaded(one) for codec, one in zip(codecs, changed, strict=True))
         if steps.resize is not None:
             copies = np.stack([pixels.resize_pictures([one], steps) for one in stored])
         else:

@@ -83,7 +83,9 @@ class Images(Medium[Image]):
 
     def matched(self, decoded: Any, like: Image, steps: Preprocess) -> Image:
         if decoded.shape[:-1] != like.shape[:-1]:
-            raise InputError(f"--store must keep the shape {like.shape}, not give {decoded.shape}.")
+            raise InputError(
+                f"`--store` must keep the shape {like.shape}, not give {decoded.shape}."
+            )
         if decoded.shape[-1] == like.shape[-1]:
             return decoded
         if (shape := pixels.full_shape(like, steps))[-1] == 3:
@@ -208,5 +210,5 @@ def _check_fits(size: tuple[int, ...], steps: Preprocess) -> None:
     if steps.size is not None and size != steps.size:
         raise InputError(
             "The model takes {} x {} images, and this one is {} x {}. Give its resizing "
-            "with --preprocess.".format(*steps.size, *size)
+            "with `--preprocess`.".format(*steps.size, *size)
         )

@@ -17,7 +17,7 @@ def conformed(image: Image, steps: Preprocess) -> Image:
     """With no more channels than the model takes. Refuses an image that it cannot take."""
     if steps.assumes_eight_bit and image.full_scale > 255:
         raise InputError(
-            "This image has more than 8 bits. In the --preprocess file, say eight_bit = false if "
+            "This image has more than 8 bits. In the `--preprocess` file, say eight_bit = false if "
             "your pipeline resizes at full depth, or eight_bit = true if it rounds first."
         )
     if steps.channels != 1 or image.shape[-1] == 1:

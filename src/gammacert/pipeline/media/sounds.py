@@ -125,7 +125,7 @@ class Sounds(Medium[Sound]):
             raise UnreadableError(
                 f"The sound has {signal.samples.size:,} samples, and the limit is "
                 f"{_MOST_SAMPLES:,}. Cut it into clips, or give the model's `length` with "
-                "--preprocess."
+                "`--preprocess`."
             )
 
     def gain_probes(self, signal: Sound, steps: Preprocess) -> tuple[Sound, Sound]:
@@ -134,7 +134,7 @@ class Sounds(Medium[Sound]):
 
     def check_transform(self, transform: Any) -> None:
         if transform.per_channel or not transform.suits_sound:
-            raise InputError("A sound has one factor, its volume. Use --transform gain alone.")
+            raise InputError("A sound has one factor, its volume. Use `--transform gain` alone.")
 
     def usual_distribution(self, transform: Transform) -> str:
         """Volume varies far more than brightness does. benchmarks/widths.py chooses the width."""
@@ -150,11 +150,11 @@ class Sounds(Medium[Sound]):
 
     def matched(self, decoded: Any, like: Sound, steps: Preprocess) -> Sound:
         if not isinstance(decoded, Sound) or decoded.rate != like.rate:
-            raise InputError(f"--store must give a sound at {like.rate} Hz, as it was given.")
+            raise InputError(f"`--store` must give a sound at {like.rate} Hz, as it was given.")
         if decoded.shape[0] != like.shape[0] or (decoded.shape != like.shape and not steps.length):
             raise InputError(
                 f"Storing turned {like.shape} channels and samples into {decoded.shape}. The "
-                "length may change only if --preprocess gives the model's `length`."
+                "length may change only if `--preprocess` gives the model's `length`."
             )
         return decoded
 

@@ -47,7 +47,7 @@ class TableSource(Source):
             self.values, self._present = EIGHT_BIT_VALUES, self._levels
         if self.transform.per_channel:
             if self._full_shape[-1] != 3:
-                raise InputError("--per-channel needs colour, and this is grey. Leave it out.")
+                raise InputError("`--per-channel` needs colour, and this is grey. Leave it out.")
             self.index = np.ascontiguousarray(np.broadcast_to(self.index, self._full_shape))
 
     @cached_property

@@ -130,7 +130,7 @@ class Volumes(Images):
 
     def check_transform(self, transform: Any) -> None:
         if transform.per_channel:
-            raise InputError("A volume has one factor. Leave out --per-channel.")
+            raise InputError("A volume has one factor. Leave out `--per-channel`.")
         if transform.reads_whole_image and not isinstance(transform, Pointwise):
             raise InputError(
                 "Among these changes, contrast cannot take a volume's mean. Use contrast:0.5."

@@ -45,11 +45,11 @@ def check_before_window(pipeline: "Pipeline") -> None:
         )
     cause = "This input has a window, and gain acts on the stored values before it"
     if "gain" in names[1:]:
-        raise InputError(f"{cause}, while other changes act after it. Give gain first in --vary.")
+        raise InputError(f"{cause}, while other changes act after it. Give gain first in `--vary`.")
     if pipeline.stage == "resized":
-        raise InputError(f"{cause}, and so before any resizing. Leave out --stage resized.")
+        raise InputError(f"{cause}, and so before any resizing. Leave out `--stage resized`.")
     if pipeline.transform.per_channel:
-        raise InputError(f"{cause}, where there is one channel. Leave out --per-channel.")
+        raise InputError(f"{cause}, where there is one channel. Leave out `--per-channel`.")
     if pipeline.gain_acts is None:
         raise InputError(f"{cause}, but the run began without such inputs. Give them as a list.")
 

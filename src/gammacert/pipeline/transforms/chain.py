@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -14,13 +14,13 @@ from gammacert.pipeline.queries import InputInfo
 from gammacert.pipeline.transforms.custom import CustomTransform
 from gammacert.pipeline.transforms.registry import parse_transform
 from gammacert.pipeline.transforms.transform import Pointwise, Transform
+from gammacert.theory.axes import Span
 from gammacert.theory.distributions import Floats
-from gammacert.theory.intervals import Interval, exact_text
 
 _MOST_CHANGES = 8
 """A scan tries 3^n settings at each step, and an audit 2^n corners."""
 _FORM = (
-    "--vary takes a change with its range, such as exposure=-1EV:1EV or gamma=0.8:1.25 (in "
+    "`--vary` takes a change with its range, such as exposure=-1EV:1EV or gamma=0.8:1.25 (in "
     "Python, {'gamma': (0.8, 1.25)})"
 )
 
@@ -46,6 +46,14 @@ class Chain(Transform):
     @property
     def thread_safe(self) -> bool:  # type: ignore[override]
         return all(part.thread_safe for part in self.parts)
+
+    @property
+    def draws_noise(self) -> bool:  # type: ignore[override]
+        return any(part.draws_noise for part in self.parts)
+
+    def seeded(self, seed: int | list[int]) -> Self:
+        seeds = ([*np.ravel(seed).tolist(), place] for place in range(len(self.parts)))
+        return replace(self, parts=tuple(map(Transform.seeded, self.parts, seeds)))
 
     @property
     def reads_whole_image(self) -> bool:
@@ -100,23 +108,11 @@ class PointwiseChain(Chain, Pointwise):
         return self.apply(values, factors.reshape(len(factors), 1, 1, -1))
 
 
-@dataclass(frozen=True)
-class Vary:
-    """What `--vary` asks for."""
+def parse_vary(given: object) -> tuple[Transform, tuple[Span, ...]]:
+    """Return the chain of changes and their ranges, from texts NAME=LO:HI or from a mapping.
 
-    transform: Transform
-    """A chain, or the one transformation where only one is varied."""
-    ranges: dict[str, Interval]
-    """By the name that the user gave, in order."""
-    texts: list[str]
-    """NAME=LO:HI for each, as a run records them."""
-
-
-def parse_vary(given: Mapping[Any, Any] | Sequence[str] | str) -> Vary:
-    """From texts NAME=LO:HI, or from a range for each name or function.
-
-    >>> vary = parse_vary(["gain=-6dB:6dB", "gamma=0.8:1.25"])
-    >>> vary.transform.name, vary.ranges["gamma"].upper
+    >>> chain, spans = parse_vary(["gain=-6dB:6dB", "gamma=0.8:1.25"])
+    >>> chain.name, spans[1].upper
     ('gain then gamma', 1.25)
     """
     if isinstance(given, Mapping):
@@ -125,14 +121,17 @@ def parse_vary(given: Mapping[Any, Any] | Sequence[str] | str) -> Vary:
         pairs = [_split(text) for text in (given if isinstance(given, list | tuple) else [given])]
     if not 1 <= len(pairs) <= _MOST_CHANGES:
         raise UsageError(f"{_FORM}, and from 1 to {_MOST_CHANGES} of them, not {len(pairs)}.")
-    parts, texts = _parts([change for change, _ in pairs]), []
+    parts, spans = _parts([change for change, _ in pairs]), dict[str, Span]()
     for part, (change, ends) in zip(parts, pairs, strict=True):
-        lower, upper = map(exact_text, Interval.parse(ends))
-        texts.append(f"{change if isinstance(change, str) else part.name}={lower}:{upper}")
+        if (name := change if isinstance(change, str) else part.name) in spans:
+            raise UsageError(
+                f"`--vary` names {name} twice. Give it one range, or give each change its own name."
+            )
+        spans[name] = part.axis.span(name, ends)
     pointwise = all(isinstance(part, Pointwise) for part in parts)
     is_table = pointwise and not any(part.reads_whole_image for part in parts[1:])
     chain = PointwiseChain(parts) if is_table else Chain(parts)
-    return Vary(chain if len(parts) > 1 else parts[0], varied_ranges(texts), texts)
+    return chain if len(parts) > 1 else parts[0], tuple(spans.values())
 
 
 def _parts(changes: list[Any]) -> tuple[Transform, ...]:
@@ -142,7 +141,7 @@ def _parts(changes: list[Any]) -> tuple[Transform, ...]:
         if parts and part.name == "contrast:pillow":
             raise UsageError(
                 "contrast:pillow takes the mean of an 8-bit image, and nothing is rounded between "
-                "the changes of --vary. Give it first, or use contrast:mean."
+                "the changes of `--vary`. Give it first, or use contrast:mean."
             )
         seen[part.name] += 1
         # Different functions can share a name, as all lambdas do.
@@ -150,22 +149,6 @@ def _parts(changes: list[Any]) -> tuple[Transform, ...]:
             part = replace(part, text=f"{part.name}#{seen[part.name]}")
         parts.append(part)
     return tuple(parts)
-
-
-def varied_ranges(texts: Sequence[str]) -> dict[str, Interval]:
-    """Each range by its change's name. It runs none of the user's code."""
-    ranges = {}
-    for name, ends in map(_split, texts):
-        if name in ranges:
-            raise UsageError(
-                f"--vary names {name} twice. Give it one range, or give each change its own name."
-            )
-        ranges[name] = Interval.parse(ends)
-    return ranges
-
-
-def describe_ranges(ranges: dict[str, Interval]) -> str:
-    return " and ".join(f"{name} in {span}" for name, span in ranges.items())
 
 
 def _split(text: object) -> tuple[str, list[str]]:

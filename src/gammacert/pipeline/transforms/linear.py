@@ -147,7 +147,7 @@ class Linear(Scaling):
         if info.before_window:
             raise InputError(
                 "Gain acts before this input's window, where double smoothing has no bound on the "
-                "error of rounding. Use `prove` or `audit`, or certify with --method map."
+                "error of rounding. Use `prove` or `audit`, or certify with `--method map`."
             )
         steps = self._slip(rounding)
         if info.samples:

@@ -1,6 +1,7 @@
 """The transformations by name."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from gammacert.errors import UsageError
@@ -11,9 +12,9 @@ from gammacert.pipeline.transforms.linear import Linear
 from gammacert.pipeline.transforms.rescale import Rescale
 from gammacert.pipeline.transforms.transform import Transform
 from gammacert.python_code import load_object
-from gammacert.registry import Registry
+from gammacert.registry import Registry, build
 
-TRANSFORMS: Registry[Transform] = Registry(
+TRANSFORMS: Registry[Callable[..., Transform]] = Registry(
     "transformation",
     {
         "gamma": Gamma,
@@ -43,6 +44,6 @@ def _built(given: Any) -> Transform:
     if sum(word in TRANSFORMS for word in re.split(r"\W+", text.lower())) > 1:
         raise UsageError(
             "Two transformations do not compose factor by factor: gamma g after a gain a is a "
-            "gain of a^g after gamma g. For both at once, use `audit` with --vary."
+            "gain of a^g after gamma g. For both at once, use `audit` with `--vary`."
         )
-    return TRANSFORMS.build(text)
+    return build(TRANSFORMS, text)

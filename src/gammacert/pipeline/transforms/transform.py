@@ -11,6 +11,7 @@ import numpy as np
 from gammacert.data.signals import Image
 from gammacert.errors import UsageError
 from gammacert.pipeline.queries import InputInfo
+from gammacert.theory.axes import FACTOR, Axis, Span
 from gammacert.theory.conversion import Envelope, LinearEnvelope
 from gammacert.theory.distributions import Distribution, Floats
 from gammacert.theory.intervals import Interval, Stops
@@ -19,15 +20,19 @@ from gammacert.theory.quantisation import Ints, Rule, Staircase
 
 @dataclass(frozen=True, kw_only=True)
 class Transform(ABC):
-    """A change of an input by a factor, where the factor 1 changes nothing.
+    """A change of an input, whose strength is a value on its `axis`.
 
-    `name` and `apply` are enough for `scan`. The other methods are optional abilities, and a verb
+    `name` and `apply` are enough for `audit`. The other methods are optional abilities, and a verb
     that needs one that is absent is refused.
     """
 
     per_channel: bool = field(default=False, repr=False)
     """Whether red, green and blue each have a factor of their own."""
+    rng: np.random.Generator | None = field(default=None, repr=False, compare=False)
+    """What a random change draws from. `seeded` gives it one for each setting."""
 
+    axis: ClassVar[Axis] = FACTOR
+    draws_noise: ClassVar[bool] = False
     suits_sound: ClassVar[bool] = False
     thread_safe: ClassVar[bool] = True
     has_staircase: ClassVar[bool] = False
@@ -76,6 +81,9 @@ class Transform(ABC):
         """What a claim about images must add, as a sentence, lest the name mislead."""
         return ""
 
+    def seeded(self, seed: int | list[int]) -> Self:
+        return replace(self, rng=np.random.default_rng(seed))
+
     def settings(self) -> dict[str, Any]:
         """How a run or a checkpoint records it."""
         return {"transform": self.name, "per_channel": self.per_channel or None}
@@ -83,7 +91,7 @@ class Transform(ABC):
     def describe(self, span: object) -> str:
         """The changes that a claim covers."""
         each = " for each of red, green and blue" if self.per_channel else ""
-        return f"{self.name} factor in {span}{each}"
+        return f"{self.name}{' factor' if self.axis.is_factor else ''} in {span}{each}"
 
     def describe_rounding(self, rounding: str) -> str | None:
         """For a transformation that rounds something else than its values."""
@@ -93,17 +101,17 @@ class Transform(ABC):
         """With whatever it takes from the whole image worked out."""
         return self
 
-    def check_as_default(self, span: Interval) -> None:
+    def check_as_default(self, span: Span) -> None:
         """Someone who gives stops and no transformation means exposure."""
-        if span.unit == Stops.unit and self.name != "exposure":
+        if span.axis.unit == Stops.unit and self.name != "exposure":
             raise UsageError(
                 f"The range is in stops, but the transformation would be {self.name}. Add "
-                "--transform exposure, or name the one that you mean."
+                "`--transform exposure`, or name the one that you mean."
             )
 
     def for_each_channel(self) -> Self:
         raise UsageError(
-            f"{self.name} does not act on each channel alone. Use --per-channel with gamma, "
+            f"{self.name} does not act on each channel alone. Use `--per-channel` with gamma, "
             "exposure, gain, or contrast about a fixed pivot."
         )
 
