@@ -160,7 +160,7 @@ def test_an_audio_decoder_gives_its_samples():
     decoded = SimpleNamespace(data=torch.tensor([[0.5, -0.25]]), sample_rate=8000)
     dataset = load_data([{"audio": SimpleNamespace(get_all_samples=lambda: decoded)}])
     sound = next(dataset.inputs()).load()
-    assert dataset.sound and (sound.samples.tolist(), sound.rate) == ([[0.5, -0.25]], 8000)
+    assert (sound.samples.tolist(), sound.rate) == ([[0.5, -0.25]], 8000)
 
 
 @pytest.mark.parametrize("header", ["image_id,label", "ImageId,Class", "id,target", "Path,ClassId"])

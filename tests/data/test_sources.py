@@ -161,7 +161,6 @@ def test_a_seed_samples_the_same_rows_of_every_source_in_their_order(sources, tm
     for source in [*sources([0] * 6 + [1] * 6), tmp_path / "folder", flat(*range(12))]:
         dataset = load_data(source, sample=5, seed=3)
         assert (dataset.size, dataset.available, dataset.selection) == (5, 12, "sample")
-        assert not dataset.sorted_head
         levels = [int(one.load().pixels.max()) for one in dataset.inputs()]
         assert ids(dataset) == [ids(load_data(source))[level] for level in levels]
         labels = [one.label for one in dataset.inputs()]
@@ -207,25 +206,12 @@ def test_a_sample_that_cannot_be_drawn_is_refused(data, options, message):
         load_data(data, **options)
 
 
-@pytest.mark.parametrize(
-    ("labels", "grouped"),
-    [([1] * 6 + [0] * 6, True), ([0, 1, 1, 0, 1, 0, 0, 0, 1, 0, 1, 1], False)],
-)
-def test_the_first_inputs_stand_for_a_source_only_if_it_is_shuffled(labels, grouped, sources):
-    for source in sources(labels):
+def test_a_limit_is_marked_as_one_unless_it_leaves_nothing_out(sources, tmp_path):
+    for source in [*sources([0, 1] * 6), tmp_path / "folder"]:
         head = load_data(source, limit=4)
-        assert (head.selection, head.available, head.sorted_head) == ("first", 12, grouped)
-        assert not load_data(source, limit=12).sorted_head
-
-
-def test_the_head_of_a_folder_a_stream_or_a_lopsided_list_cannot_stand_for_it(sources, tmp_path):
-    sources([0, 1] * 6)
-    assert load_data(tmp_path / "folder", limit=4).sorted_head
-    assert load_data(iter(flat(5, 5)), limit=1).sorted_head
-    images, shuffled = flat(*[5] * 400), np.random.default_rng(0).integers(0, 4, 400).tolist()
-    assert not load_data(images, shuffled, limit=40).sorted_head
-    assert load_data(images, [0] * 40 + shuffled[40:], limit=40).sorted_head
-    assert load_data(images, range(400), limit=40).sorted_head
+        assert (head.selection, head.available, head.size) == ("first", 12, 4)
+        assert load_data(source, limit=12).selection == "all"
+    assert load_data(iter(flat(5, 5)), limit=1).selection == "first"
 
 
 def test_a_picture_from_a_loader_is_not_turned_by_its_exif(tmp_path):

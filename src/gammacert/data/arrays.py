@@ -1,6 +1,5 @@
 """Arrays of pixels and of labels."""
 
-import hashlib
 import math
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -9,7 +8,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gammacert.data.inputs import Input, Label
+from gammacert.data.inputs import Input, Label, digest_array
 from gammacert.data.pictures import check_size
 from gammacert.data.signals import Image, Reading
 from gammacert.errors import InputError, UnreadableError, UsageError
@@ -54,10 +53,6 @@ def array_input(row: int, array: NDArray[Any], label: Label | None, bits: int | 
     return Input(str(row), label, partial(from_array, array, bits), partial(digest_array, array))
 
 
-def digest_array(array: NDArray[Any]) -> bytes:
-    return hashlib.sha256(f"{array.shape}{array.dtype}".encode() + array.tobytes()).digest()
-
-
 def check_all(inputs: Iterable[Input]) -> None:
     """Rows of one array share their preprocessing, so one bad row refuses them all."""
     for one in inputs:
@@ -87,10 +82,3 @@ def as_label(value: Any) -> Label:
         f"The label {str(value)[:40]} is neither a class index nor a name. Give one label for "
         "each input, or for a multi-label model a row of 0 and 1."
     )
-
-
-def as_labels(values: Any, count: int) -> list[Label]:
-    labels = [as_label(value) for value in values]
-    if len(labels) != count:
-        raise UsageError(f"There are {count} inputs but {len(labels)} labels. Give one for each.")
-    return labels

@@ -10,18 +10,11 @@ from typing import Any
 
 import PIL.Image
 
-from gammacert.data.arrays import as_label
 from gammacert.data.files import decode, file_input
 from gammacert.data.inputs import Input, Label
 from gammacert.data.pictures import from_pil
 from gammacert.data.signals import Image, Reading, Signal
 from gammacert.errors import InputError
-
-
-def cell_label(value: Any) -> Label | None:
-    """Hugging Face marks a row without a label with -1."""
-    label = None if value is None else as_label(value)
-    return None if label == -1 else label
 
 
 def cell_content(cell: Any) -> bytes | str:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
-from gammacert.data.groups import GROUP_NAMES, MISSING, as_groups, has_repeats
+from gammacert.data.arrays import as_label
+from gammacert.data.groups import GROUP_NAMES, MISSING, as_groups, as_subgroups, has_repeats
 from gammacert.errors import UsageError
 
 NO_LABELS = "none"
@@ -114,6 +115,10 @@ class Columns:
     """Whether -1 in a finding's column means "absent" or "present"."""
     independent: bool = False
     """Whether no column of groups is to be looked for, as after --group none."""
+    by: tuple[str, ...] = ()
+    """The columns whose values divide the inputs into subgroups."""
+    raw_labels: bool = False
+    """Whether labels are kept as they are in the data, for a criterion that reads them itself."""
 
     @property
     def unlabelled(self) -> bool:
@@ -139,15 +144,41 @@ class Columns:
             return table.find(self.label, "`--label-column`")
         if found := table.preferred(preferences, "`--label-column`"):
             return found
-        taken = (inputs, self.group and table.find(self.group, "`--group`"))
+        taken = [inputs, self.group and table.find(self.group, "`--group`")]
+        taken += [table.find(name, "`--by`") for name in self.by]
         for name, kind in table.kinds.items():
             could_be = kind == DISCRETE or re.search("label|class|target", plain(name))
-            if could_be and name not in taken and plain(name) not in _NEVER_LABELS:
+            if (
+                (could_be or self.raw_labels)
+                and name not in taken
+                and plain(name) not in _NEVER_LABELS
+            ):
                 raise UsageError(
                     f"{table.describe()}, and none is a label by its name. Choose one, as in "
                     f"`--label-column {name}`, or go without labels: `--label-column {NO_LABELS}`"
                 )
         return None
+
+    def read_label(self, value: Any) -> Any:
+        return value if self.raw_labels else as_label(value)
+
+    def read_cell(self, value: Any) -> Any:
+        """Return the label in a row. Hugging Face marks a row without a class with -1."""
+        if self.raw_labels or value is None:
+            return value
+        return None if (label := as_label(value)) == -1 else label
+
+    def read_labels(self, values: Any, count: int) -> list[Any]:
+        """Return the labels of so many inputs. A loader collates mappings into one of batches."""
+        if self.raw_labels and isinstance(values, Mapping):
+            parts = [self.read_labels(part, count) for part in values.values()]
+            values = [dict(zip(values, row, strict=True)) for row in zip(*parts, strict=True)]
+        labels = list(map(self.read_label, values))
+        if len(labels) != count:
+            raise UsageError(
+                f"There are {count} inputs but {len(labels)} labels. Give one for each."
+            )
+        return labels
 
     def labels_in(self, table: Table, label: LabelColumn) -> list[Any]:
         """The label of each row: its cell, or a 0 or a 1 for each finding."""
@@ -206,6 +237,7 @@ class Columns:
             name
             for name, kind in table.kinds.items()
             if name not in label
+            and plain(name) not in map(plain, self.by)
             and not any({plain(name), kind} & {*names} for names in EMBEDDED_INPUTS)
             and plain(name) not in _NEVER_LABELS
             and all(map(_mark, table.read(name)))
@@ -223,6 +255,11 @@ class Columns:
             return None
         column = table.find(self.group, "`--group`")
         return as_groups(table.read(column), f"the column {column} of {table.name}")
+
+    def subgroups_in(self, table: Table) -> list[dict[str, str]] | None:
+        """Return each row's values in the columns of `by`, or None if the user named none."""
+        values = {name: table.read(table.find(name, "`--by`")) for name in self.by}
+        return as_subgroups(values) if values else None
 
     def _one_for_each_finding(self, table: Table) -> tuple[str, ...]:
         """In the order of the model's outputs: by their names, or else as the user listed them."""
@@ -256,6 +293,10 @@ class Columns:
         if self.group is not None:
             raise UsageError(
                 f"{source} has no columns for `--group`. List the inputs and their groups in a CSV."
+            )
+        if self.by:
+            raise UsageError(
+                f"{source} has no columns for `--by`. List the inputs and their values in a CSV."
             )
         if self.input is not None or not (self.label is None or self.unlabelled):
             raise UsageError(

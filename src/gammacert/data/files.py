@@ -13,7 +13,7 @@ from typing import IO, Any
 from gammacert.data import dicom, formats, nifti, pictures, sounds, videos
 from gammacert.data.arrays import read_array
 from gammacert.data.formats import MOST_BYTES
-from gammacert.data.inputs import Dataset, Input, Label
+from gammacert.data.inputs import Dataset, Input, Label, distinct
 from gammacert.data.signals import Reading, Signal
 from gammacert.errors import UnreadableError, UsageError
 
@@ -26,6 +26,7 @@ class Listed:
     path: str
     label: Label | None = None
     group: str | None = None
+    subgroup: dict[str, str] | None = None
 
 
 def decode(open_file: Callable[[], IO[bytes]], suffix: str, reading: Reading) -> Signal:
@@ -113,7 +114,7 @@ def from_files(name: str, files: Sequence[Listed], reading: Reading = Reading())
     def as_input(file: Listed) -> Input:
         return file_input(file.id, file.label, file.path, reading)
 
-    labels = frozenset(file.label for file in files if file.label is not None)
+    labels = distinct(file.label for file in files)
     has_dicom = any(formats.takes_window(file.path) for file in files)
     kinds = {kind_of(file.path): file.id for file in files}
     if len(kinds) > 1:
@@ -125,6 +126,6 @@ def from_files(name: str, files: Sequence[Listed], reading: Reading = Reading())
         len(files),
         labels,
         dicom=has_dicom,
-        sound="sound" in kinds,
         groups={file.id: file.group for file in files if file.group is not None},
+        subgroups={file.id: file.subgroup for file in files if file.subgroup},
     )

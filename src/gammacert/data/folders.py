@@ -29,7 +29,8 @@ def read_folder(folder: Path, contents: Contents, columns: Columns, reading: Rea
             f"{', '.join(sorted(SUFFIXES))}."
         )
     files = [Listed(name, os.path.join(folder, name)) for name in names]
-    table = None if columns.unlabelled and not columns.group else _own_table(folder, contents)
+    divided = columns.group or columns.by
+    table = None if columns.unlabelled and not divided else _own_table(folder, contents)
     if table is None:
         columns.check_unused(str(folder))
     elif listed := _labelled_by(folder, table, names, columns):
@@ -37,7 +38,7 @@ def read_folder(folder: Path, contents: Contents, columns: Columns, reading: Rea
             _dataset(folder, listed[0], contents, reading, table), **listed[1]
         )
     # Metadata that gives no labels may still give the groups.
-    used = table if columns.group else None
+    used = table if divided else None
     if used:
         files, _ = _listed(folder / used, names, columns)
     classes = set() if columns.unlabelled else _class_folders(folder, names)
@@ -88,6 +89,7 @@ def _labelled_by(
     except UsageError:
         # Where the subfolders name the classes, metadata may be about anything.
         names_none = not (columns.input or columns.label or columns.group or columns.uncertain)
+        names_none = names_none and not columns.by
         if names_none and len(_class_folders(folder, names)) > 1:
             return None
         raise

@@ -1,10 +1,12 @@
 """Groups of inputs that are not independent of each other, such as one patient's."""
 
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from gammacert.errors import UsageError
+
+Value = TypeVar("Value")
 
 # How spreadsheets, R, pandas and Python write a value that is not there.
 MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"}
@@ -21,12 +23,8 @@ GROUP_NAMES = (
 
 
 def as_groups(values: Iterable[Any], source: str) -> list[str]:
-    """Each value as text. 7, "7" and "7.0" are one group, named as its first input spells it.
-
-    Other texts are ids and not numbers, so 007 differs from 7, and 1.10 from 1.1.
-    """
-    spellings: dict[str, str] = {}
-    groups = [spellings.setdefault(_key(text), text) for text in map(_text, values)]
+    """Return the group of each input, and refuse an input that has none."""
+    groups = _spelled_alike(values)
     for place, group in enumerate(groups, 1):
         if group.casefold() in MISSING:
             raise UsageError(
@@ -34,6 +32,17 @@ def as_groups(values: Iterable[Any], source: str) -> list[str]:
                 "Give it one text or number, or remove it."
             )
     return groups
+
+
+def as_subgroups(columns: Mapping[str, Iterable[Any]]) -> list[dict[str, str]]:
+    """Return each input's value in each of these columns. A missing one is "unknown"."""
+    texts = [
+        ["unknown" if text.casefold() in MISSING else text for text in _spelled_alike(values)]
+        for values in columns.values()
+    ]
+    if len(set(map(len, texts))) > 1 or not all(texts):
+        raise UsageError("Give each name in `--by` one value for each input.")
+    return [dict(zip(columns, row, strict=True)) for row in zip(*texts, strict=True)]
 
 
 def has_repeats(values: Iterable[Any]) -> bool:
@@ -46,13 +55,22 @@ def has_repeats(values: Iterable[Any]) -> bool:
     return False
 
 
-def by_row(groups: Sequence[str] | None, size: int) -> dict[str, str]:
-    """For a source whose ids are its row numbers."""
-    if groups is None:
+def by_row(values: Sequence[Value] | None, size: int, what: str = "groups") -> dict[str, Value]:
+    """Return the values by id, for a source whose ids are its row numbers."""
+    if values is None:
         return {}
-    if len(groups) != size:
-        raise UsageError(f"There are {size} inputs but {len(groups)} groups. Give one for each.")
-    return {str(row): group for row, group in enumerate(groups)}
+    if len(values) != size:
+        raise UsageError(f"There are {size} inputs but {len(values)} {what}. Give one for each.")
+    return {str(row): value for row, value in enumerate(values)}
+
+
+def _spelled_alike(values: Iterable[Any]) -> list[str]:
+    """Return each value as text. 7, "7" and "7.0" are one, spelled as the first of them is.
+
+    Other texts are ids and not numbers, so 007 differs from 7, and 1.10 from 1.1.
+    """
+    spellings: dict[str, str] = {}
+    return [spellings.setdefault(_key(text), text) for text in map(_text, values)]
 
 
 def _key(text: str) -> str:

@@ -2,11 +2,15 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
 
 from gammacert.data.signals import Signal
 from gammacert.errors import UnreadableError, UsageError
@@ -18,7 +22,8 @@ Label = int | str | tuple[int | str, ...]
 @dataclass(frozen=True)
 class Input:
     id: str
-    label: Label | None
+    label: Any
+    """It is a `Label` or None, unless the data was loaded with its raw labels."""
     load: Callable[[], Signal]
     digest: Callable[[], bytes]
     """Changes whenever the content does."""
@@ -35,8 +40,6 @@ class Dataset:
     """The data's own names for its integer labels."""
     dicom: bool = False
     """Whether any input is DICOM or NIfTI, for which a claim must name the window."""
-    sound: bool = False
-    """Whether it is known to hold sounds."""
     repeatable: bool = True
     """False for a stream that can be read only once."""
     class_folders: bool = False
@@ -47,10 +50,10 @@ class Dataset:
     """How many inputs the source holds, before a limit or a sample."""
     selection: Literal["all", "first", "sample"] = "all"
     """It is "all" also where a limit or a sample leaves nothing out."""
-    sorted_head: bool = False
-    """Whether these are the first inputs of a source for which they cannot stand."""
     groups: Mapping[str, str] = dataclasses.field(default_factory=dict)
     """If the user asked for groups, that of each of the source's inputs: by id, and in order."""
+    subgroups: Mapping[str, Mapping[str, str]] = dataclasses.field(default_factory=dict)
+    """For the id of each of the source's inputs, its value in each column that `by` names."""
     likely_group: str | None = None
     """A column that seems to name patients or the like and repeats a value, if the user gave no
     --group. The inputs are then probably not independent."""
@@ -63,7 +66,7 @@ class Dataset:
             return self
         if not self.repeatable:
             raise UsageError("This needs data that can be read twice. Give a list or a data set.")
-        labels = frozenset(one.label for one in self.inputs() if one.label is not None)
+        labels = distinct(one.label for one in self.inputs())
         return dataclasses.replace(self, labels=labels)
 
     def without_labels(self) -> "Dataset":
@@ -77,10 +80,49 @@ class Dataset:
             return None
         digest = hashlib.sha256(ascii(self.classes).encode())
         for one in self.inputs():
-            digest.update(ascii((one.id, one.label, one.digest())).encode())
+            digest.update(ascii((one.id, _spelled_out(one.label), one.digest())).encode())
             if self.groups:
                 digest.update(ascii(self.groups[one.id]).encode())
+            if self.subgroups:
+                digest.update(ascii(sorted(self.subgroups[one.id].items())).encode())
         return digest.hexdigest()
+
+
+def distinct(labels: Iterable[Any]) -> frozenset[Label]:
+    """Return the different labels, or none if they are raw ones that a set cannot hold."""
+    try:
+        return frozenset(label for label in labels if label is not None)
+    except TypeError:
+        return frozenset()
+
+
+def digest_array(array: NDArray[Any]) -> bytes:
+    return hashlib.sha256(f"{array.shape}{array.dtype}".encode() + array.tobytes()).digest()
+
+
+def _spelled_out(label: Any) -> object:
+    """Return a value whose `ascii` covers all of a label, which that of a large array does not."""
+    if label is None or isinstance(label, int | float | str | bytes):
+        return label
+    if isinstance(label, Mapping):
+        return {ascii(key): _spelled_out(value) for key, value in label.items()}
+    if isinstance(label, tuple | list):
+        return tuple(map(_spelled_out, label))
+    if isinstance(label, set | frozenset):
+        return sorted(ascii(_spelled_out(part)) for part in label)
+    if hasattr(label, "detach"):
+        label = label.detach().cpu()
+        label = label.double() if label.is_floating_point() else label
+    if hasattr(label, "__array__") or hasattr(label, "__array_interface__"):
+        array = np.asarray(label)
+        return _spelled_out(array.tolist()) if array.dtype.hasobject else [digest_array(array)]
+    try:
+        return [hashlib.sha256(pickle.dumps(label)).digest()]
+    except (pickle.PicklingError, TypeError, AttributeError):
+        raise UsageError(
+            f"A label is a {type(label).__name__}, whose content cannot be compared between runs. "
+            "Give numbers, texts, arrays, or lists and dictionaries of those."
+        ) from None
 
 
 def first_readable(

@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from gammacert.data.arrays import as_label, as_labels
-from gammacert.data.cells import cell_label
 from gammacert.data.columns import (
     AUDIO,
     CLASS_LABEL,
@@ -52,7 +50,6 @@ class Items:
         # A transform may give the rows other keys. Those are chosen from, or refused, in turn.
         with suppress(UsageError):
             self._declared = self._choose(self._features)
-        self.sound = type(self._features.get(self._declared[0])).__name__ == AUDIO
 
     def pairs(self) -> Iterator[Pair]:
         return (pair for item in self._data for pair in self._pairs(item))
@@ -81,21 +78,22 @@ class Items:
             return [None] * len(self._data)
         if self._is_table and label is not None:
             stored = self._columns.labels_in(self._table(self._features), label)
-            labels = list(map(cell_label, stored))
-            if None in labels and len(set(labels)) > 1:
+            labels = list(map(self._columns.read_cell, stored))
+            if len({label is None for label in labels}) > 1:
                 raise UsageError(
                     f"Only some rows of the {self._name} have a label. Label all of them, or none."
                 )
             return labels
-        return stored_labels(self._data)
+        return stored_labels(self._data, self._columns.read_label)
 
-    def groups(self) -> list[str] | None:
+    def table(self, option: str) -> Table:
+        """Return the columns, for an option that names some."""
         first: Any = self._features if self._features else next(iter(self._data), {})
         if not isinstance(first, Mapping):
             raise UsageError(
-                f"The {self._name} has no columns. Give `--group` a value for each input."
+                f"The {self._name} has no columns. Give {option} a value for each input."
             )
-        return self._columns.groups_in(self._table(first))
+        return self._table(first)
 
     def remarks(self, row: int) -> Remarks:
         """What the columns show. Unless they are at hand, the item at `row` tells their names."""
@@ -121,7 +119,7 @@ class Items:
         return None
 
     def classes(self) -> tuple[str, ...] | None:
-        if self._columns.unlabelled:
+        if self._columns.unlabelled or self._columns.raw_labels:
             return None
         feature = self._features.get(self._declared[1])
         names = getattr(getattr(feature, "feature", feature), "names", None)
@@ -151,13 +149,15 @@ class Items:
             parts = item if isinstance(item, tuple | list) and len(item) in (1, 2) else [item]
             labelled = len(parts) == 2 and not self._columns.unlabelled
             image, label = parts[0], parts[1] if labelled else None
-        read = cell_label if is_row else as_label
+        read = self._columns.read_cell if is_row else self._columns.read_label
         if getattr(image, "ndim", 0) != 4:
             yield image, None if label is None else read(label)
         elif label is None:
             yield from ((one, None) for one in image)
         else:
-            yield from zip(image, map(read, as_labels(label, len(image))), strict=True)
+            yield from zip(
+                image, map(read, self._columns.read_labels(label, len(image))), strict=True
+            )
 
     def _choose(self, row: Mapping[str, Any]) -> tuple[str, LabelColumn | None]:
         """The keys of the input and of the label."""

@@ -7,7 +7,6 @@ from collections import defaultdict
 from itertools import islice, repeat
 from pathlib import Path, PurePosixPath
 
-from gammacert.data.arrays import as_label
 from gammacert.data.columns import LISTED_INPUTS, LISTED_LABELS, Columns, Remarks
 from gammacert.data.files import Listed
 from gammacert.data.formats import suffix_of
@@ -31,17 +30,18 @@ def read_label_table(path: Path, columns: Columns) -> tuple[list[Listed], Remark
                     f"Line {line} of {path} has nothing under {column}. Fill it in, or remove "
                     "the row."
                 )
-    labels = map(as_label, columns.labels_in(table, label)) if label else [None] * len(lines)
+    labels = map(columns.read_label, columns.labels_in(table, label)) if label else repeat(None)
     names = [_as_on_disk(path.parent, str(cell)) for cell in table.read(inputs)]
     if not any(os.path.isfile(path.parent / name) for name in names):
         names = _search(path, names)
 
     files: dict[str, Listed] = {}
     ids, groups = _ids(path.parent, names), columns.groups_in(table) or repeat(None)
-    for line, name, id_, one, group in zip(lines, names, ids, labels, groups, strict=False):
+    details = zip(labels, groups, columns.subgroups_in(table) or repeat(None), strict=False)
+    for line, name, id_, detail in zip(lines, names, ids, details, strict=False):
         if id_ in files:
             raise UsageError(f"Line {line} of {path} lists {id_} again. Keep one of the rows.")
-        files[id_] = Listed(id_, str(path.parent / name), one, group)
+        files[id_] = Listed(id_, str(path.parent / name), *detail)
     return list(files.values()), columns.remarks_on(table, inputs, label)
 
 

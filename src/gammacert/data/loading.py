@@ -1,6 +1,7 @@
 """Choose the reader for what a user calls their data."""
 
 import os
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,7 @@ def load_data(
     input_column: str | None = None,
     label_column: str | None = None,
     group: Any = None,
+    by: Sequence[str] | Mapping[str, Iterable[Any]] | None = None,
     findings: tuple[str, ...] | None = None,
     raw_labels: bool = False,
     uncertain: str | None = None,
@@ -39,13 +41,26 @@ def load_data(
         group = None
     group_column, groups = (group, None) if isinstance(group, str) else (None, group)
     selection = Selection(limit, sample, seed)
-    columns = Columns(input_column, label_column, group_column, findings, uncertain, independent)
+    subgroups = by if isinstance(by, Mapping) else None
+    by_columns = (by,) if isinstance(by, str) else () if subgroups else tuple(by or ())
+    columns = Columns(
+        input_column,
+        label_column,
+        group_column,
+        findings,
+        uncertain,
+        independent,
+        by_columns,
+        raw_labels,
+    )
+    if (subgroups and isinstance(data, str | os.PathLike)) or (by and isinstance(data, Dataset)):
+        raise UsageError("For data in files, `--by` names columns of their table.")
     if groups is not None and isinstance(data, Dataset | str | os.PathLike):
         raise UsageError("For data in files, `--group` is the name of a column.")
     if isinstance(data, Dataset):
         return selection.apply(replace(data, groups={}, likely_group=None) if independent else data)
     if not isinstance(data, str | os.PathLike):
-        return from_memory(data, labels, columns, selection, reading, groups)
+        return from_memory(data, labels, columns, selection, reading, groups, subgroups)
 
     path = Path(data)
     suffix = path.suffix.lower()
@@ -75,4 +90,4 @@ def load_data(
             "a .csv, .jsonl, .npz or .parquet file. Save a spreadsheet as 'CSV UTF-8'."
         )
     dataset = replace(from_files(str(path), files, reading), **remarks)
-    return selection.apply(dataset, [file.label for file in files])
+    return selection.apply(dataset)

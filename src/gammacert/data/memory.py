@@ -11,13 +11,13 @@ import numpy as np
 import PIL.Image
 import torch
 
-from gammacert.data.arrays import array_input, as_labels, check_all, digest_array, from_frames
+from gammacert.data.arrays import array_input, check_all, from_frames
 from gammacert.data.cells import cell_input
 from gammacert.data.columns import NO_LABELS, Columns
-from gammacert.data.files import file_input, kind_of
+from gammacert.data.files import file_input
 from gammacert.data.formats import takes_window
-from gammacert.data.groups import as_groups, by_row
-from gammacert.data.inputs import Dataset, Input, Label
+from gammacert.data.groups import as_groups, as_subgroups, by_row
+from gammacert.data.inputs import Dataset, Input, Label, digest_array, distinct
 from gammacert.data.items import Items, Pair
 from gammacert.data.pictures import from_pil
 from gammacert.data.selection import Selection, at_rows
@@ -32,6 +32,7 @@ def from_memory(
     selection: Selection,
     reading: Reading,
     groups: Any = None,
+    subgroups: Mapping[str, Iterable[Any]] | None = None,
 ) -> Dataset:
     """`data` is one image, a batch, or a collection of images, batches or (image, label) pairs."""
     name = f"{type(data).__name__} in memory"
@@ -57,23 +58,31 @@ def from_memory(
     listed = list(items.pairs()) if isinstance(data, list | tuple) else None
     streamed = isinstance(data, torch.utils.data.DataLoader) or not isinstance(data, Sized)
     size = None if streamed else len(data if listed is None else listed)
-    given = None if labels is None else as_labels(labels, len(labels) if size is None else size)
-    grouped = {}
-    if groups is not None or columns.group is not None:
+    given = (
+        None
+        if labels is None
+        else columns.read_labels(labels, len(labels) if size is None else size)
+    )
+    grouped, divided = {}, {}
+    if groups is not None or columns.group is not None or subgroups or columns.by:
         if size is None:
             raise UsageError(
                 f"Groups need data of a known size and order, and {name} is a stream. Give a list "
                 "or a data set, such as a loader's `.dataset`."
             )
-        groups = items.groups() if groups is None else as_groups(np.atleast_1d(groups), "`--group`")
-        grouped = by_row(groups, size)
-    known: Sequence[Label | None] | None
-    if given is not None:
-        known = given
-    elif listed is not None:
-        known = [label for _, label in listed]
-    else:
-        known = None if streamed else items.labels()
+        if groups is not None:
+            grouped = by_row(as_groups(np.atleast_1d(groups), "`--group`"), size)
+        elif columns.group is not None:
+            grouped = by_row(columns.groups_in(items.table("`--group`")), size)
+        if subgroups or columns.by:
+            values = (
+                as_subgroups(subgroups)
+                if subgroups
+                else columns.subgroups_in(items.table("`--by`"))
+            )
+            divided = by_row(values, size, "values for `--by`")
+    # An item that cannot be loaded still needs its label, for its record.
+    known = given if given is not None or streamed or listed is not None else items.labels()
 
     def pick(rows: Sequence[int] | None = None) -> Iterator[Input]:
         numbered: Iterable[tuple[int, Pair]]
@@ -86,7 +95,7 @@ def from_memory(
         for row, (image, label) in numbered:
             if given is not None and row >= len(given):
                 raise UsageError(f"There are more inputs than the {len(given)} labels.")
-            if grouped and row >= len(grouped):
+            if (grouped or divided) and row >= len(grouped or divided):
                 raise UsageError(f"Groups need single inputs, and {name} holds batches.")
             yield _input(row, image, label if given is None else given[row], reading)
         if given is not None and rows is None and row + 1 < len(given):
@@ -97,17 +106,15 @@ def from_memory(
         name,
         pick,
         size,
-        frozenset(given or ()),
+        distinct(given or ()),
         items.classes(),
         dicom=any(map(takes_window, paths)),
-        sound=items.sound
-        or any(_is_sound(one) for one, _ in listed or ())
-        or any(kind_of(path) == "sound" for path in paths),
         repeatable=not isinstance(data, Iterator),
         groups=grouped,
+        subgroups=divided,
         **items.remarks(selection.first_row(size)),
     )
-    dataset = selection.apply(dataset, known, pick)
+    dataset = selection.apply(dataset, pick)
     if is_array:
         check_all(dataset.inputs())
     return dataset

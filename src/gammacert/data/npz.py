@@ -13,10 +13,10 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from gammacert.data.arrays import array_input, as_label, as_labels, check_all
+from gammacert.data.arrays import array_input, as_label, check_all
 from gammacert.data.columns import DISCRETE, EMBEDDED_LABELS, OTHER, Columns, Table, plain
 from gammacert.data.groups import by_row
-from gammacert.data.inputs import Dataset, Input
+from gammacert.data.inputs import Dataset, Input, distinct
 from gammacert.data.pictures import check_size
 from gammacert.data.selection import Selection
 from gammacert.errors import UsageError, describe
@@ -57,14 +57,14 @@ def read_npz(path: Path, columns: Columns, selection: Selection, bits: int | Non
             f"{path} has no y, and its {names} could be the labels. Say so with "
             f"`--label-column {names}`, or go without labels: `--label-column none`"
         )
-    labels = as_labels(columns.labels_in(table, label), shape[0]) if label else []
+    labels = columns.read_labels(columns.labels_in(table, label), shape[0]) if label else []
     classes = tuple(str(as_label(one)) for one in read(names)) if names and names != label else None
 
     def pick(rows: Sequence[int] = range(shape[0])) -> Iterator[Input]:
         for row, array in zip(rows, _rows(path, images, rows), strict=True):
             yield array_input(row, array, labels[row] if labels else None, bits)
 
-    others = [name for name in shapes if len(shapes[name]) > 2 and name != images]
+    others = [name for name in shapes if len(shapes[name]) > 2 and name not in (images, label)]
     skipped = tuple((name, f"another array than {images}") for name in others)
     groups = by_row(columns.groups_in(table), shape[0])
     beside = replace(
@@ -79,13 +79,14 @@ def read_npz(path: Path, columns: Columns, selection: Selection, bits: int | Non
         str(path),
         pick,
         shape[0],
-        frozenset(labels),
+        distinct(labels),
         classes or None,
         skipped=skipped,
         groups=groups,
+        subgroups=by_row(columns.subgroups_in(table), shape[0], "values for `--by`"),
         **columns.remarks_on(beside, images, label),
     )
-    dataset = selection.apply(dataset, labels, pick)
+    dataset = selection.apply(dataset, pick)
     if dtype != np.uint8:
         check_all(dataset.inputs())
     return dataset

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gammacert.data import formats
-from gammacert.data.cells import cell_content, cell_input, cell_label, in_mode
+from gammacert.data.cells import cell_content, cell_input, in_mode
 from gammacert.data.columns import (
     AUDIO,
     CLASS_LABEL,
@@ -23,7 +23,7 @@ from gammacert.data.columns import (
     Table,
 )
 from gammacert.data.groups import by_row
-from gammacert.data.inputs import Dataset, Input
+from gammacert.data.inputs import Dataset, Input, distinct
 from gammacert.data.selection import Selection, at_rows
 from gammacert.data.signals import Reading
 from gammacert.data.walk import Contents
@@ -73,8 +73,8 @@ def read_parquet(
         raise UsageError(f"The files in {source} differ in their columns or classes. Give one set.")
     layout = layouts.pop()
     stored = columns.labels_in(table, layout.label) if layout.label else [None] * size
-    labels = list(map(cell_label, stored))
-    if None in labels and len(set(labels)) > 1:
+    labels = list(map(columns.read_cell, stored))
+    if len({label is None for label in labels}) > 1:
         raise UsageError(f"Only some rows of {source} have a label. Label all of them, or none.")
 
     def cells() -> Iterator[tuple[Path, Any]]:
@@ -98,15 +98,15 @@ def read_parquet(
         str(source),
         pick,
         size,
-        frozenset(one for one in labels if one is not None),
+        distinct(labels),
         layout.classes,
         dicom=first is formats.DICOM,
-        sound=layout.sound or first is formats.SOUND,
         skipped=contents.skipped({Path(os.path.relpath(one, source)).as_posix() for one in used}),
         groups=by_row(columns.groups_in(table), size),
+        subgroups=by_row(columns.subgroups_in(table), size),
         **columns.remarks_on(table, layout.inputs, layout.label),
     )
-    return selection.apply(dataset, labels, pick)
+    return selection.apply(dataset, pick)
 
 
 def _table(paths: list[Path], schema: Any) -> tuple[Table, dict[str, dict[str, Any]]]:

@@ -1,24 +1,21 @@
 """Which of a source's inputs a run takes: all of them, the first ones, or a random sample."""
 
 import dataclasses
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice, pairwise
-from typing import Any, TypeVar
+from itertools import islice
+from typing import TypeVar
 
 import numpy as np
-from scipy.special import bdtr, bdtrc
 
-from gammacert.data.inputs import Dataset, Input, Label
+from gammacert.data.inputs import Dataset, Input
 from gammacert.errors import UsageError
 
 Row = TypeVar("Row")
 
 # Keeps the choice of inputs independent of the other draws that come from the run's seed.
 _SAMPLE_STREAM = int.from_bytes(b"sample")
-_FALSE_ALARM_RATE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -40,14 +37,12 @@ class Selection:
     def apply(
         self,
         dataset: Dataset,
-        labels: Sequence[Label | None] | None = None,
         pick: Callable[[Sequence[int]], Iterator[Input]] | None = None,
     ) -> Dataset:
         """The chosen inputs of `dataset`, in its order and with its ids.
 
-        `labels` are those of all its inputs, in order. Without them, nothing shows that the
-        first inputs stand for the rest. `pick` gives the inputs at ascending row numbers, for a
-        source that would do work on the others when it is gone through.
+        `pick` gives the inputs at ascending row numbers, for a source that would do work on the
+        others when it is gone through.
         """
         size, count = dataset.size, self.limit or self.sample
         if dataset.selection == "all":
@@ -63,7 +58,6 @@ class Selection:
                 inputs=lambda: islice(dataset.inputs(), count),
                 size=None if size is None else count,
                 selection="first",
-                sorted_head=labels is None or _head_misleads(labels, count),
             )
         if units is None:
             raise UsageError(
@@ -92,27 +86,3 @@ def at_rows(items: Iterable[Row], rows: Sequence[int]) -> Iterator[Row]:
     """The items at the ascending, non-empty `rows`. Nothing after the last one is read."""
     wanted = set(rows)
     return (item for row, item in enumerate(islice(items, rows[-1] + 1)) if row in wanted)
-
-
-def _head_misleads(labels: Sequence[Label | None], count: int) -> bool:
-    """Whether the labels are sorted or grouped, or the first `count` are a lopsided part."""
-    totals, size = Counter(labels), len(labels)
-    if len(totals) < 2:
-        return False
-    changes = sum(one != other for one, other in pairwise(labels))
-    changes_if_shuffled = size - sum(total**2 for total in totals.values()) / size
-    one_block_each = changes == len(totals) - 1 and size > len(totals)
-    # Shorter texts first puts whole numbers in numeric order.
-    texts = list(map(str, labels))
-    is_sorted = _is_monotone(texts) or _is_monotone([(len(text), text) for text in texts])
-    if is_sorted or one_block_each or changes <= changes_if_shuffled / 2:
-        return True
-    head = Counter(labels[:count])
-    seen = np.array([head[label] for label in totals])
-    shares = np.array(list(totals.values())) / size
-    tails = np.minimum(bdtr(seen, count, shares), bdtrc(seen - 1, count, shares))
-    return bool(2 * len(totals) * tails.min() < _FALSE_ALARM_RATE)
-
-
-def _is_monotone(keys: list[Any]) -> bool:
-    return keys in (sorted(keys), sorted(keys, reverse=True))

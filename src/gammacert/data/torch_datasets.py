@@ -1,6 +1,6 @@
 """What the data sets of torch, torchvision and timm tell of their labels without loading inputs."""
 
-from collections.abc import Mapping, Sized
+from collections.abc import Callable, Mapping, Sized
 from typing import Any
 
 from torch.utils.data import ConcatDataset, DataLoader, Subset, TensorDataset
@@ -50,13 +50,13 @@ def _disagree(names: list[str], indices: Mapping[Any, int]) -> bool:
     return any(indices.get(name, index) != index for index, name in enumerate(names))
 
 
-def stored_labels(data: Any) -> list[Label | None] | None:
+def stored_labels(data: Any, read: Callable[[Any], Any]) -> list[Label | None] | None:
     """The label of each input in order, or None if only loading the inputs would tell."""
     if isinstance(data, Subset):
-        labels = stored_labels(data.dataset)
+        labels = stored_labels(data.dataset, read)
         return None if labels is None else [labels[row] for row in data.indices]
     if isinstance(data, ConcatDataset):
-        parts = list(map(stored_labels, data.datasets))
+        parts = [stored_labels(part, read) for part in data.datasets]
         return None if None in parts else [label for part in parts for label in part or ()]
     if isinstance(data, TensorDataset):
         values: Any = data.tensors[1] if len(data.tensors) > 1 else [None] * len(data)
@@ -67,6 +67,6 @@ def stored_labels(data: Any) -> list[Label | None] | None:
     if not isinstance(values, Sized) or len(values) != len(data):
         return None
     try:
-        return [None if value is None else as_label(value) for value in values]  # type: ignore[attr-defined]
+        return [None if value is None else read(value) for value in values]  # type: ignore[attr-defined]
     except UsageError:
         return None
