@@ -24,7 +24,7 @@ from gammacert.models.model import Model
 
 @dataclass(frozen=True)
 class Classify(Criterion):
-    """Ties go to the lowest class."""
+    """The model's answer is the class with the largest score. Ties go to the lowest class."""
 
     threshold: float | None = None
     named_classes: int | None = None
@@ -88,7 +88,7 @@ class Classify(Criterion):
             )
 
     def reduce(self, rows: Rows) -> Rows:
-        """The class, the two largest outputs, and the largest finite size of any."""
+        """Keep each row's class, its two largest outputs, and its largest finite magnitude."""
         self._check_width(rows.shape[1])
         scores = rows.double()
         if self.threshold is not None:

@@ -25,14 +25,14 @@ class Comparison(Criterion):
 
     @abstractmethod
     def margin(self, original: Any, changed: Any) -> float:
-        """Above 0 if the answer holds. It should move little when the outputs do."""
+        """Return a number that is above 0 if the answer holds, and moves little with outputs."""
 
     def measure(self, original: Any, changed: Any) -> tuple[float, float]:
-        """The margin, and how far it might move in another batch."""
+        """Return the margin, and how far it might move in another batch."""
         return self.margin(original, changed), SLACK
 
     def kept(self, row: Any) -> Any:
-        """What is remembered of the original. A view would keep its whole batch in memory."""
+        """Copy what is remembered of the original, since a view would keep its batch in memory."""
         return copy.deepcopy(row)
 
     def holds(self, margins: Any) -> Any:
@@ -43,7 +43,7 @@ class Comparison(Criterion):
         return bool(self.holds(self.margin(one, other)))
 
     def as_arrays(self, original: Any) -> list[NDArray[Any]]:
-        """A `kept` answer in the form in which a run stores it."""
+        """Convert an answer that `kept` returned to the arrays in which a run stores it."""
         return [original if isinstance(original, np.ndarray) else numbers(original)]
 
     def from_arrays(self, arrays: list[NDArray[Any]]) -> Any:
@@ -53,7 +53,7 @@ class Comparison(Criterion):
         return False
 
     def change(self, original: Any, changed: Any) -> dict[str, Any]:
-        """For a counterexample's record: in words under "text", and as data."""
+        """Describe a counterexample for its record, in words under "text" and also as data."""
         margin = self.margin(original, changed)
         return {"text": f"the margin falls to {margin:.4g}", "margin": margin}
 
@@ -93,7 +93,7 @@ class _ComparingJudge(Judge):
 
 
 def between(flag: str, value: float, lowest: float, highest: float) -> float:
-    """At either end the answer would always hold, or would rest on an output's last digit."""
+    """Refuse a tolerance at or past its limits, where all answers would hold or hardly any."""
     if not lowest < value < highest:
         raise UsageError(f"{flag} must be above {lowest:g} and below {highest:g}, not {value:g}.")
     return value

@@ -23,7 +23,7 @@ _FORM = (
 
 @dataclass(frozen=True)
 class Custom(Comparison):
-    """`function` gets two inputs' parts of the outputs, in the model's own form, on the host."""
+    """A user's `function` compares two inputs' outputs, on the host and in the model's own form."""
 
     function: Callable[[Any, Any], Any]
     name: str
@@ -35,7 +35,7 @@ class Custom(Comparison):
         return f"The answer is unchanged if {self.name} accepts it beside the original's."
 
     def rows(self, outputs: Any, count: int) -> Rows:
-        """For each input, a tuple of its one output. `averaged` joins those of its frames."""
+        """Put each input's output in a tuple, so that `averaged` can join those of its frames."""
         try:
             return [(_part(outputs, row, count),) for row in range(count)]
         except TypeError as error:
@@ -51,7 +51,7 @@ class Custom(Comparison):
         return _YesOrNo(self.function, self.name, self.code) if is_yes_or_no else self
 
     def agree(self, expected: Rows, found: Rows, share: float = SLACK / 10) -> bool:
-        """Only the function can tell whether outputs in another order are grossly different."""
+        """Also ask the function, which alone knows whether outputs in another order differ."""
         pairs = zip(self.reduce(expected), self.reduce(found), strict=True)
         return super().agree(expected, found, share) or (
             share >= GROSS and all(self.margin(*pair) > 0 for pair in pairs)

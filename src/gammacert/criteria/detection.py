@@ -19,7 +19,7 @@ from gammacert.options import OPTIONS
 from gammacert.theory.distributions import Floats
 
 Boxes = Floats
-"""(k, 6): x1, y1, x2, y2, the score and the class."""
+"""Each of the k rows holds a box's x1, y1, x2 and y2, its score and its class."""
 Frames = Sequence[Boxes]
 """The boxes of one input: of its only image, or of each frame or slice."""
 
@@ -33,7 +33,10 @@ _FORM = (
 
 @dataclass(frozen=True)
 class Detection(Comparison):
-    """A margin is in units of overlap or of score, whichever is nearer to its limit."""
+    """The answer holds if every confident box has a partner in the other set of boxes.
+
+    A margin is in units of overlap or of score, whichever is nearer to its limit.
+    """
 
     iou: float
     score: float
@@ -89,7 +92,7 @@ class Detection(Comparison):
         return self
 
     def digest(self, rows: Rows) -> Floats:
-        """Sums over each image's boxes, which depend on neither their order nor their number."""
+        """Sum features of each image's boxes, so that their order and number do not matter."""
         sums = []
         for boxes in map(_on_host, _images(rows)):
             corners = boxes[:, :4] / size_of(boxes[:, :4])
@@ -99,7 +102,7 @@ class Detection(Comparison):
         return numbers(sums)
 
     def agree(self, expected: Rows, found: Rows, share: float = SLACK / 10) -> bool:
-        """A box at the detector's own cut-off may come and go, so a little score may be astray."""
+        """Match the boxes, and let a few faint ones come and go at the detector's own cut-off."""
         for ours, theirs in zip(_images(expected), _images(found), strict=True):
             one, other = _on_host(ours), _on_host(theirs)
             allowed = share * np.array([*[size_of(one[:, :4])] * 4, 1, 0])
@@ -111,18 +114,18 @@ class Detection(Comparison):
 
     @property
     def _faintest(self) -> float:
-        """Fainter boxes are dropped. Margins are cut off where that would make them jump."""
+        """The score below which boxes are dropped. Margins are capped so that they do not jump."""
         return self._least / 2
 
     def reduce(self, rows: Rows) -> Rows:
-        """Each image's boxes on the host. The whole batch is copied at once, in one wait."""
+        """Move each image's boxes to the host, in one copy so that the device is awaited once."""
         images = _images(rows)
         ends = np.cumsum([len(boxes) for boxes in images])
         parts = iter(np.split(_on_host(torch.cat(images)), ends[:-1]))
         return [[self._without_faint(next(parts)) for _ in row] for row in rows]
 
     def _without_faint(self, boxes: Boxes) -> Boxes:
-        """A box that holds NaN stays, so that it is refused."""
+        """Drop the faint boxes, but keep any that holds NaN, so that it is refused later."""
         return boxes[(boxes[:, _SCORE] >= self._faintest) | ~np.isfinite(boxes).all(1)]
 
     def as_arrays(self, original: Frames) -> list[Boxes]:
@@ -144,14 +147,14 @@ class Detection(Comparison):
         return min(max(least, self._faintest - self._least), self.score - self._faintest)
 
     def measure(self, original: Frames, changed: Frames) -> tuple[float, float]:
-        """Noise in a corner grows with the image, and moves a small box's overlap the most."""
+        """Scale the slack by the smallest box, whose overlap a corner's noise moves the most."""
         margin, boxes = self.margin(original, changed), np.concatenate(changed)
         sides = (boxes[:, 2:4] - boxes[:, :2])[boxes[:, _SCORE] > self._least]
         size = size_of(boxes[:, :4])
         return margin, SLACK * size / float(sides[sides > 0].min(initial=size))
 
     def _sides(self, original: Boxes, changed: Boxes) -> list[tuple[Floats, Floats]]:
-        """For each side's boxes, the margin with each possible partner, and that without one."""
+        """Return each side's margins: a box's with each possible partner, and without any."""
         overlaps = _overlaps(original, changed)
         spare = np.where(overlaps < 0, -np.inf, overlaps - self.iou)
         # A score exactly at the limit is not above it, so its margin must be below 0.
@@ -169,7 +172,7 @@ class Detection(Comparison):
         ]
 
     def change(self, original: Frames, changed: Frames) -> dict[str, Any]:
-        """The boxes without a partner, the surest first, in pixels of the network's input."""
+        """List the boxes without a partner, the surest first, in pixels of the network's input."""
         found: list[dict[str, Any]] = []
         for frame, pair in enumerate(zip(original, changed, strict=True)):
             # Sorted, so that the choice among rivals for one partner ignores the model's order.
@@ -212,7 +215,7 @@ class Detection(Comparison):
 
 
 def _in_words(box: dict[str, Any]) -> str:
-    """A box that overlaps a taken partner is one of several in that place, and the text says so."""
+    """Describe a lost or new box, and say so if a rival in the same place took its partner."""
     several = ", one of several in that place" if box["rivals"] else ""
     return f"{box['kind']} box: {box['name']} ({box['score']:.2f}{several})"
 
@@ -249,7 +252,7 @@ def _on_host(boxes: torch.Tensor) -> Boxes:
 
 
 def _overlaps(one: Boxes, other: Boxes) -> Floats:
-    """The IoU of each pair, or -1 where their classes differ. A box of no area fits only itself."""
+    """Return each pair's IoU, or -1 if their classes differ. A box of no area fits only itself."""
     box_iou = require("torchvision.ops", "torchvision").box_iou
     overlaps = box_iou(torch.from_numpy(one[:, :4]), torch.from_numpy(other[:, :4])).numpy()
     same = (one[:, None, :4] == other[:, :4]).all(2)

@@ -1,4 +1,4 @@
-"""One-to-one matching in which the worst pair counts."""
+"""Match rows to columns one to one, where the worst pair decides how good a matching is."""
 
 from bisect import bisect_left
 
@@ -10,7 +10,7 @@ from gammacert.theory.distributions import Floats
 
 
 def unmatched(fits: NDArray[np.bool_], weights: Floats | None = None) -> NDArray[np.intp]:
-    """The rows left over when as many as possible get a column of their own that fits.
+    """Return the rows left over when as many as possible get a column of their own that fits.
 
     Where rows compete for a column, those with the larger of the positive `weights` win.
     """
@@ -20,7 +20,7 @@ def unmatched(fits: NDArray[np.bool_], weights: Floats | None = None) -> NDArray
 
 
 def bottleneck(pairs: Floats, alone: Floats) -> float:
-    """The largest value that all rows reach at once, each with its own column or else alone.
+    """Return the largest value that all rows reach at once, each with its own column or alone.
 
     Row i has the value `pairs[i, j]` with column j, and `alone[i]` without one.
     """

@@ -16,10 +16,10 @@ from gammacert.models.model import Model
 
 @dataclass(frozen=True)
 class MultiLabel(Criterion):
-    """`classes` counts the findings."""
+    """The model reports any number of findings at once, and `classes` is how many it knows."""
 
     thresholds: tuple[float, ...]
-    """One for all outputs, or one for each."""
+    """There is one threshold for all outputs, or one for each."""
     named_classes: int | None = None
     returns_logits: bool = False
     classes: int | None = None

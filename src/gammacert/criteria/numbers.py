@@ -1,4 +1,4 @@
-"""Outputs of any form as plain numbers, to tell whether two runs of a model gave the same."""
+"""Turn outputs of any form into numbers, to tell whether two runs of a model gave the same."""
 
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
@@ -11,7 +11,7 @@ from gammacert.theory.distributions import Floats
 
 
 def numbers(outputs: Any) -> Floats:
-    """All that they hold, in one vector on the host. Text counts by its bytes."""
+    """Gather all the values in `outputs` into one vector on the host. Text counts by its bytes."""
     if hasattr(outputs, "detach"):  # A tensor. Methods import this file, so it imports no torch.
         return np.ravel(outputs.detach().cpu().double().numpy())
     if isinstance(outputs, str):
@@ -27,5 +27,5 @@ def numbers(outputs: Any) -> Floats:
 
 
 def size_of(values: Floats) -> float:
-    """The largest finite magnitude, and at least 1."""
+    """Return the largest finite magnitude among the values, or 1 if that is larger."""
     return float(np.abs(values[np.isfinite(values)]).max(initial=1))

@@ -39,7 +39,7 @@ def one_threshold(model: Model) -> float | None:
 
 
 def tensor_in(outputs: Any, *names: str) -> Any:
-    """The item or attribute with the first of these names that there is, or else `outputs`."""
+    """Return the first of these items or attributes that `outputs` has, or else `outputs`."""
     for name in names:
         found = outputs.get(name) if isinstance(outputs, Mapping) else getattr(outputs, name, None)
         if found is not None:
@@ -48,7 +48,7 @@ def tensor_in(outputs: Any, *names: str) -> Any:
 
 
 def form_of(outputs: Any) -> str:
-    """What a model returned, with its shapes, for an error message."""
+    """Describe what a model returned, with its shapes, for an error message."""
     if isinstance(outputs, torch.Tensor | np.ndarray):
         return f"{str(outputs.dtype).removeprefix('torch.')} of shape {tuple(outputs.shape)}"
     if isinstance(outputs, Mapping):
@@ -70,7 +70,7 @@ def misfit(task: str, outputs: Any, count: int, expected: str) -> InputError:
 
 
 def vectors(task: str, outputs: Any, count: int, expected: str) -> torch.Tensor:
-    """As (N, k) floats. Further axes of length 1 are dropped."""
+    """Return the outputs as (N, k) floats, without any further axes of length 1."""
     found = tensor_in(outputs, "logits")
     if isinstance(found, torch.Tensor):
         rows = found.reshape(1, -1) if count == 1 and found.ndim <= 1 else found
@@ -82,7 +82,7 @@ def vectors(task: str, outputs: Any, count: int, expected: str) -> torch.Tensor:
 def refuse_idle_thresholds(
     thresholds: Sequence[float], rows: torch.Tensor, on_extremes: Callable[[], torch.Tensor]
 ) -> None:
-    """No probability crosses a threshold of 0, so every input would seem to keep its answer."""
+    """Refuse thresholds that no probability can cross, under which every answer would hold."""
     if not all(0 < one < 1 for one in thresholds) and stay_in_unit_range(rows, on_extremes):
         raise UsageError(
             "The model's outputs stay in [0, 1], as probabilities do, so they cannot cross this "
@@ -91,7 +91,7 @@ def refuse_idle_thresholds(
 
 
 def stay_in_unit_range(rows: torch.Tensor, on_extremes: Callable[[], torch.Tensor]) -> bool:
-    """Small logits can lie in [0, 1] by chance, but they leave it on extreme inputs."""
+    """Whether the outputs lie in [0, 1] even on extreme inputs, where small logits leave it."""
     if _in_unit_range(rows):
         with suppress(Exception):  # A model need not accept values that are unlike its data.
             rows = on_extremes().nan_to_num(0.5)
@@ -108,7 +108,7 @@ def _in_unit_range(rows: torch.Tensor) -> bool:
 
 
 def as_rows(output: Any, count: int) -> torch.Tensor:
-    """What a model returned for `count` inputs, as one row for each."""
+    """Return a model's class scores for `count` inputs as one row for each, or refuse them."""
     first = output[0] if isinstance(output, list | tuple) and output else output
     names = first.keys() if isinstance(first, Mapping) else getattr(first, "_fields", ())
     if hasattr(output, "pred_boxes") or {"boxes", "pred_boxes"} & set(names):
@@ -158,5 +158,5 @@ def refuse_other_outputs(rows: torch.Tensor, on_extremes: Callable[[], torch.Ten
 
 
 def name_of(index: int, names: Sequence[str], prefix: str = "") -> str:
-    """The class's name or, where it has none, its index after the prefix."""
+    """Return the class's name or, where it has none, its index after the prefix."""
     return names[index] if 0 <= index < len(names) else f"{prefix}{index}"

@@ -53,10 +53,10 @@ class Segmentation(Comparison):
 
     iou: float
     thresholds: tuple[float, ...] = ()
-    """One for all channels, or one for each."""
+    """There is one threshold for all channels, or one for each."""
     names: Sequence[str] = ()
     axes: int = 2
-    """Of one mask: 3 for a network that takes whole volumes or clips."""
+    """How many axes a mask has: 3 for a network that takes whole volumes or clips."""
     least_pixels: int = 10
     takes_channels_last: bool = False
     masks: int = 1
@@ -87,7 +87,7 @@ class Segmentation(Comparison):
         )
 
     def rows(self, outputs: Any, count: int) -> Rows:
-        """(N, K, ...) scores, or (N, 1, ...) classes."""
+        """Return scores of shape (N, K, ...), or class indices of shape (N, 1, ...)."""
         found = tensor_in(outputs, "out", "logits")
         if isinstance(found, torch.Tensor) and found.shape[:1] == (count,) and found.numel():
             names_classes = found.is_floating_point() and not self.thresholds
@@ -104,7 +104,7 @@ class Segmentation(Comparison):
         raise misfit("segmentation", found, count, f"{_FORM}. A threshold is {THRESHOLDS}")
 
     def _has_channels_last(self, shape: Sequence[int]) -> bool:
-        """Rows of pixels that were taken for classes would give a mask that means nothing."""
+        """Whether the classes are on the last axis. If the shape leaves a doubt, refuse it."""
         first, last = shape[1], shape[-1]
         if last == 1 or len(self.names) == last != first:
             return True
@@ -148,7 +148,7 @@ class Segmentation(Comparison):
         return bool((expected != found).flatten(1).float().mean(1).max() <= share)
 
     def reduce(self, rows: Rows) -> Rows:
-        """(N, 2, pixels): each pixel's class or -1, and the class it nearly is or else its own."""
+        """Return (N, 2, pixels): each pixel's class or -1, and its near rival or else its own."""
         scores = rows.flatten(2)
         if not rows.is_floating_point():
             classes = scores.long()
@@ -161,7 +161,7 @@ class Segmentation(Comparison):
         return reduced.masked_fill_(~size.isfinite(), -1)
 
     def _thresholded(self, scores: torch.Tensor) -> torch.Tensor:
-        """The masks of one pixel lie side by side, so that more pixels can be joined on."""
+        """Threshold each channel. A pixel's masks lie side by side, so more pixels can follow."""
         # A logit of an empty region may be -inf, which is as sure as a pixel can be.
         slack = SLACK * scores.nan_to_num(0, 0, 0).abs().amax((1, 2)).clamp(min=1)[:, None]
         masks = []
@@ -183,7 +183,7 @@ class Segmentation(Comparison):
         return _Mask(*arrays)
 
     def is_empty(self, original: _Mask) -> bool:
-        """A blind model gives one class throughout each mask, and that need not be class 0."""
+        """Whether each mask has one class throughout, as a blind model's has. It need not be 0."""
         return bool(np.count_nonzero(original.areas >= self.least_pixels) <= self.masks)
 
     def alike(self, one: _Mask, other: _Mask) -> bool:
@@ -199,12 +199,12 @@ class Segmentation(Comparison):
         return self.measure(original, changed)[0]
 
     def measure(self, original: _Mask, changed: Ints) -> tuple[float, float]:
-        """The slack is how far the worst overlap could move if the near-ties went the other way."""
+        """Return the margin, and how far it could move if the near-ties went the other way."""
         found, least, most = (one.min() for one in _overlaps(original, changed, self.least_pixels))
         return float(found - self.iou), float(max(found - least, most - found, SLACK))
 
     def change(self, original: _Mask, changed: Ints) -> dict[str, Any]:
-        """With the overlap of each class that has changed, the worst first."""
+        """Describe the change by the overlap of each class that has changed, the worst first."""
         overlaps = _overlaps(original, changed, self.least_pixels)[0]
         order = np.argsort(overlaps, kind="stable").tolist()
         classes = [
@@ -231,7 +231,7 @@ class _GivenMasks(Segmentation):
 
 
 def _refuse_sigmoids(rows: torch.Tensor, on_extremes: Callable[[], Rows]) -> None:
-    """With a sigmoid for each region, the largest channel can stay when all regions vanish."""
+    """Refuse a sigmoid for each region, whose largest channel can stay as all regions vanish."""
     if sum_to_one(rows) or sum_to_one(rows.exp()):
         return
     if stay_in_unit_range(rows, on_extremes):
@@ -248,7 +248,7 @@ def _refuse_sigmoids(rows: torch.Tensor, on_extremes: Callable[[], Rows]) -> Non
 
 
 def _leaders(scores: torch.Tensor, near_top: torch.Tensor) -> torch.Tensor:
-    """Each pixel's best class, and its second best if that is near the top, or else the best again.
+    """Return each pixel's best class, and its runner-up in a near-tie or else the best again.
 
     A CPU is slow at argmax across channels, so only near-ties get one.
     """
@@ -273,7 +273,7 @@ def _check(row: Ints) -> None:
 
 
 def _overlaps(original: _Mask, changed: Ints, least_pixels: int) -> list[Floats]:
-    """Each class's IoU, or 1 if it is left out: as it is, and at its least and its most."""
+    """Return each class's IoU (1 if left out), and the least and most that near-ties allow."""
     _check(changed)
     if changed.shape[1:] != original.classes.shape:
         raise InputError("The mask's size differs from the original's. Return masks of one size.")

@@ -119,7 +119,7 @@ def _pickled(ray: Any, value: Any) -> bytes:
 
 
 class _WorkerPool:
-    """A worker is given nothing before it has answered, and a dead one is replaced."""
+    """Hands chunks of inputs to the workers that have started, and replaces those that die."""
 
     def __init__(
         self, ray: Any, start_worker: Callable[[], Any], size: int, on_passes: Callable[[int], None]
@@ -132,7 +132,7 @@ class _WorkerPool:
         )
         self._calls: dict[Any, tuple[Any, _Chunk]] = {}
         self._loads: Counter[Any] = Counter()
-        """The chunks that each ready worker holds."""
+        """How many chunks each ready worker holds."""
         self._again: deque[_Chunk] = deque()
         self._chunk_size, self._failed_starts = 1, 0
         for _ in range(size):
@@ -163,7 +163,7 @@ class _WorkerPool:
                 yield ordered.popleft()
 
     def _next_chunk(self, inputs: Iterator[Input], left: int | None) -> _Chunk:
-        """Smaller towards the end, so that the workers finish together."""
+        """Take the next inputs, and fewer towards the end, so that the workers finish together."""
         chunk, most = _Chunk(), min(self._chunk_size, (left or math.inf) / (2 * self._size))
         size = 0
         for one in inputs:

@@ -1,4 +1,4 @@
-"""The paper's bound E on the error of storing an attacked image, estimated over a data set."""
+"""Estimate, over a data set, the paper's bound E on the error of storing an attacked image."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from gammacert.theory.intervals import Interval
 class Estimate(NamedTuple):
     bound: float
     errors: Floats
-    """Sorted. Each is the largest in the range, for one pair of an input and a smoothing factor."""
+    """The sorted errors. Each is the largest in the range, for one input and smoothing factor."""
 
 
 def estimate_error(
@@ -35,7 +35,10 @@ def estimate_error(
     alpha: float = ALPHA_E,
     samples: int | None = None,
 ) -> Estimate:
-    """It covers a share `coverage` of all pairs, except with probability `alpha`."""
+    """Bound the error of a share `coverage` of all pairs of an input and a smoothing factor.
+
+    The bound fails with a probability of at most `alpha`.
+    """
     if not 0 < coverage <= 0.9999:
         raise UsageError(
             f"The coverage is a share from 0 to 0.9999, such as 0.9, not {coverage:g}."

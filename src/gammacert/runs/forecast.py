@@ -1,4 +1,4 @@
-"""What a proof will cost, before it starts."""
+"""Estimate what a proof will cost, before it starts."""
 
 import dataclasses
 import time
@@ -19,7 +19,7 @@ from gammacert.pipeline.queries import InputInfo, Query
 @dataclass(frozen=True)
 class Forecast:
     passes: float
-    """For one input that is proved. One that is refuted costs far less."""
+    """The passes that one proved input needs. One that is refuted costs far less."""
     seconds: float
     cap: int | None = None
 
@@ -49,7 +49,7 @@ class _Timing(Method):
 
 
 def forecast(method: Method, evaluator: Evaluator, dataset: Dataset) -> Forecast | None:
-    """From the first few inputs, and a timed sample of passes on the first."""
+    """Count the passes that the first few inputs need, and time some passes on the first."""
     first, began, counts = evaluator.first, time.perf_counter(), []
     if first is None or method.cost(evaluator.pipeline.open(first.load()).info) is None:
         return None

@@ -69,7 +69,7 @@ def ray_session(address: str | None, workers: int | None, gpu: int | None = None
 
 
 def _knock(address: str | None) -> None:
-    """Ray itself tries a dead address for minutes."""
+    """Fail quickly if nothing listens at the address, which Ray itself would try for minutes."""
     if address is not None:
         parts = urlsplit(address if "//" in address else f"//{address}")
         if parts.port is not None:
