@@ -28,7 +28,7 @@ def seconds(work, tries):
 
 def compare(folder, model, task):
     torch.set_num_threads(1)
-    criterion, cpu = CRITERIA[task](model), torch.device("cpu")
+    criterion, cpu = CRITERIA[task].of(model), torch.device("cpu")
     photo = next(load_data(folder / "imagenet-sample").inputs()).load()
     batches = Pipeline.plain(model.preprocess, model.prepare).batch_at(photo, cpu, 1, 1.5)
     batches = Network(model, criterion, cpu).normalised(batches).split(1)

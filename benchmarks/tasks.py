@@ -18,7 +18,7 @@ import transformers
 import gammacert
 from gammacert.criteria.registry import CRITERIA
 from gammacert.data.files import read_file
-from gammacert.data.signals import Reading
+from gammacert.data.signals import DecodeOptions
 from gammacert.engine.launching import fetching
 from gammacert.pipeline.normalising import Normaliser
 from gammacert.pipeline.pipeline import Pipeline
@@ -130,14 +130,14 @@ def _measure(out, name, photos, theirs, differs, limits, **options):
     recurring = sum(bool(differs(*map(theirs, pair))) for pair in files)
     print(f"{recurring} of {len(files)} counterexamples recur from their files in transformers")
     model = gammacert.load_model(f"hf:{name}")
-    criterion = CRITERIA[model.task](model, **limits)
+    criterion = CRITERIA[model.task].of(model, **limits)
     for record in list(results)[:3]:
         _one_pass(model, criterion, photos / record.id, theirs(photos / record.id))
     return results
 
 
 def _one_pass(model, criterion, path, expected):
-    batch = Pipeline.plain(model.preprocess).batch_at(read_file(path, Reading()), CPU, 1)
+    batch = Pipeline.plain(model.preprocess).batch_at(read_file(path, DecodeOptions()), CPU, 1)
     batch = Normaliser(model.preprocess, CPU, torch.contiguous_format)(batch)
     began = time.process_time()
     with torch.inference_mode():

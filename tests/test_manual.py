@@ -4,6 +4,7 @@ import csv
 import re
 import shlex
 from contextlib import nullcontext
+from operator import attrgetter
 from pathlib import Path
 
 import nibabel
@@ -199,7 +200,7 @@ def test_the_page_on_speed_gives_the_cluster_its_options(monkeypatch):
     monkeypatch.setattr(
         Cluster,
         "joined",
-        lambda setup: nullcontext(asked.append((setup.spec.workers, setup.spec.ray))),
+        lambda plan: nullcontext(asked.append(attrgetter("workers", "ray")(plan.subject.request))),
     )
     checkpoint(Path("model.safetensors"))
     save(Path("images/a.png"), noise(32, 32, 3))

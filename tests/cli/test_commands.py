@@ -15,7 +15,7 @@ def test_help_imports_no_slow_library():
     line = [sys.executable, "-X", "importtime", "-m", "gammacert", "certify", "--help"]
     done = subprocess.run(line, capture_output=True, text=True, check=True)
     imported = {row.rpartition("|")[2].strip() for row in done.stderr.splitlines()}
-    assert "typer" in imported and not imported & {"torch", "numpy", "gammacert.runs.spec"}
+    assert "typer" in imported and not imported & {"torch", "numpy", "gammacert.runs.plan"}
 
 
 def test_bounds_are_printed_rounded_inward():

@@ -6,6 +6,7 @@ from gammacert.criteria.criterion import Answer
 from gammacert.errors import InputError
 from gammacert.methods.audit import Audit
 from gammacert.pipeline.queries import InputInfo
+from gammacert.theory.axes import Box, Span
 from gammacert.theory.intervals import Interval
 from gammacert.theory.strata import strata_needed, stratified_draws
 
@@ -17,7 +18,9 @@ SLACK = 1e-3
 
 def audit(leads, dimensions=1, seed=0, **options):
     """`leads` gives class 0's lead at places in the unit box, alone or in a batch."""
-    search = Audit((SPAN,) * dimensions, **options).search(InputInfo(), np.random.default_rng(seed))
+    search = Audit(Box((Span("gamma", *SPAN),) * dimensions), **options).search(
+        InputInfo(), np.random.default_rng(seed)
+    )
     query, passes = next(search), 0
     try:
         while True:

@@ -95,7 +95,7 @@ def test_the_bound_fails_no_more_often_than_its_confidence_allows(size):
             dataclasses.replace(made, records=records),
             dataclasses.replace(apart, records=singles),
         )
-        too_high += [one.population.overall.lower > truth for one in runs]
+        too_high += [one.figures.population.overall.lower > truth for one in runs]
     assert 0 < too_high[0] <= 0.05 * trials
     if size > 1:
         assert too_high[1] > 0.1 * trials, "without its groups, such data should break the bound"

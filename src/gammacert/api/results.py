@@ -82,6 +82,9 @@ class Results(Run):
         """Whether it meets the requirement that is stored with it, and why."""
         return decide(self.figures)
 
+    def notes(self) -> list[str]:
+        return self.figures.warnings + self.figures.details
+
     def summary(self) -> dict[str, Any]:
         """Return the figures, unrounded, as `--json` prints them."""
         return self.figures.as_json()

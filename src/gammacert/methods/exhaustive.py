@@ -203,8 +203,8 @@ def build_prove(context: Context) -> Exhaustive:
     transform, request = context.transform, context.request
     if transform.per_channel:
         raise UsageError(
-            "A factor for each channel cubes a proof's passes, into the billions. Use `audit "
-            "`--per-channel``, or `certify `--per-channel`` for the smoothed model."
+            "A factor for each channel cubes a proof's passes, into the billions. Use "
+            "`audit --per-channel`, or `certify --per-channel` for the smoothed model."
         )
     span, rule = (
         needed_range(context.range, "A proof"),

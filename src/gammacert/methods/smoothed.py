@@ -5,8 +5,8 @@ from gammacert.theory.distributions import Distribution
 from gammacert.theory.intervals import Interval
 
 FLOATING_POINT_ONLY = (
-    "This certificate is about inputs that stay in floating point. To cover `--store`, use "
-    "`audit`, or for a lossless one `--method double-smoothing`. No certificate covers a lossy one."
+    "This certificate is about inputs that stay in floating point, and none covers a lossy "
+    "`--store`. Use `audit`, or for a lossless one `--method double-smoothing`."
 )
 
 

@@ -169,9 +169,9 @@ def _short_claim(manifest: Manifest, change: str) -> str:
         else "A changed input that was saved to a file again is not covered. ",
     )
     if leeway := settings.limits.get("leeway"):
-        score = float(settings.limits["score"])
+        score = settings.limits["score"]
         claim += (
-            f" A box counts as kept while its score stays above {score - float(leeway):g}, "
+            f" A box counts as kept while its score stays above {score - leeway:g}, "
             f"although the threshold is {score:g}."
         )
     return claim

@@ -15,7 +15,7 @@ from pydantic import (
 
 from gammacert.data.columns import NO_GROUPS
 from gammacert.runs.verbs import VERBS, Verb, verb_for
-from gammacert.theory.axes import Box
+from gammacert.theory.axes import FACTOR, Box
 from gammacert.theory.intervals import Interval
 
 FORMAT = 2
@@ -35,6 +35,8 @@ class Settings(_Section):
     A run resumes only under equal settings. A user's code appears as its name and a digest.
     """
 
+    model_config = ConfigDict(extra="allow")
+
     transform: str
     transform_code: str | None = None
     range: Pair | None = None
@@ -46,8 +48,6 @@ class Settings(_Section):
     """The libraries behind a lossy `store` with their versions, or a digest of the user's code."""
     task: str = "classify"
     task_code: str | None = None
-    limits: dict[str, float | int | str] = {}
-    """The options that the task's criterion declares."""
     tolerance: float | None = None
     step: float | str | None = None
     smoothed: bool = False
@@ -72,9 +72,14 @@ class Settings(_Section):
     """It is set if the run has a gain and inputs with a window."""
     seed: int
 
+    @property
+    def limits(self) -> dict[str, float]:
+        """The further keys, which are the options that the task's criterion declares."""
+        return self.model_extra or {}
+
     def flat(self) -> dict[str, JsonValue]:
-        """Return those that are set, with the task's own among them."""
-        values = self.model_dump(exclude={"limits"}) | self.limits
+        """Return those that are set."""
+        values = self.model_dump()
         return {name: one for name, one in values.items() if one is not None and one is not False}
 
     def differences(self, other: "Settings", *ignored: str) -> list[str]:
@@ -207,6 +212,8 @@ class Manifest(_Section):
         settings, spans = self.settings, self.box.spans
         if self.command not in VERBS:
             raise ValueError("it needs a known command")
+        if settings.range:
+            (spans[0].axis if spans else FACTOR).span("range", settings.range)
         if settings.range and settings.range != [
             end for s in spans[:1] for end in (s.lower, s.upper)
         ]:

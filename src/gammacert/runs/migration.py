@@ -52,7 +52,7 @@ def migrate(content: dict[str, Any]) -> dict[str, Any]:
     }
     return {key: one for key, one in content.items() if key != "unit"} | {
         "format": FORMAT,
-        "settings": settings | {"task": task, "limits": limits},
+        "settings": settings | {"task": task} | limits,
         "arguments": {key: options.get(key) for key in Arguments.model_fields},
         "box": asdict(_box(settings, content.get("unit"))),
         # Version 0.1.0 drew from the seed that was given, or else from 0, which anyone knows.

@@ -159,7 +159,6 @@ def make_plan(subject: Subject, dataset: Dataset, first: Input | None, seed: int
         "encoder": storage and storage.encoder,
         "task": task_name(request.task, model),
         "task_code": network.criterion.code,
-        "limits": network.criterion.limits(),
         "method": name if "method" in options_of(verb.name) else None,
         "stage": stage,
         "precision": model.precision,
@@ -169,7 +168,7 @@ def make_plan(subject: Subject, dataset: Dataset, first: Input | None, seed: int
         "seed": seed,
     }
     given = {name: vars(request)[name] for name in ("smoothed", "resized", "bits")}
-    settings = Settings.model_validate(given | own | resolved)
+    settings = Settings.model_validate(given | own | resolved | network.criterion.limits())
     evaluator = Evaluator(pipeline, network, first, repeats)
     if subject.certified is not None:
         subject.certified.check(subject.model, evaluator, settings)

@@ -55,7 +55,7 @@ def read_manifest(folder: Path) -> Manifest:
 def first_problem(error: Exception) -> str:
     """Say in one line why a stored file could not be read."""
     if not isinstance(error, ValidationError):
-        return f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        return f"{error.args[0]}: Field required" if isinstance(error, KeyError) else str(error)
     problem = error.errors()[0]
     return f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")
 

@@ -69,7 +69,7 @@ AUDIT = Verb(
     ("passed", "refuted"),
     "Audited",
     _HOLDS + "the model as it is keeps its answer at over {kept} of all settings of {change}. "
-    "Rarer failures may remain. " + _RISK,
+    "Factors are weighed on a log scale, and rarer failures may remain. " + _RISK,
     has_intervals=False,
     checks_batching=True,
 )
