@@ -15,7 +15,7 @@ from PIL import ImageOps
 import gammacert
 from gammacert.data.files import decode, digest_file, is_input, kind_of, read_file
 from gammacert.data.pictures import from_pil
-from gammacert.data.signals import Reading, Sound
+from gammacert.data.signals import DecodeOptions, Sound
 from gammacert.errors import InputError
 
 from samples import brightness, flat, noise, save, save_dicom, save_sound, save_video, tone
@@ -76,7 +76,7 @@ def test_reasons_name_no_folder(tmp_path):
         raise ValueError("'/home/a b/scans/x.png' and /home/c/y.png")
 
     with pytest.raises(InputError, match=r"'x\.png' and y\.png"):
-        decode(fail, ".png", Reading())
+        decode(fail, ".png", DecodeOptions())
 
 
 def test_the_exif_turn_can_be_left_out(tmp_path):
@@ -99,7 +99,7 @@ def test_threads_decode_without_touching_global_settings(tmp_path, monkeypatch):
             return super().read(*size)
 
     def read(path):
-        return decode(lambda: Watched(path.read_bytes()), path.suffix, Reading()).pixels
+        return decode(lambda: Watched(path.read_bytes()), path.suffix, DecodeOptions()).pixels
 
     with ThreadPoolExecutor(4) as pool:
         assert all(np.array_equal(found, pixels) for found in pool.map(read, files * 4))
@@ -128,8 +128,8 @@ def test_a_twelve_bit_pgm_or_ppm_keeps_its_levels(magic, channels, tmp_path):
     plain = " ".join(map(str, levels.ravel())).encode()
     body = plain if magic in ("P2", "P3") else levels.astype(">u2").tobytes()
     (tmp_path / "a.pgm").write_bytes(f"{magic}\n8 6\n4095\n".encode() + body)
-    for reading in (Reading(), Reading(12)):
-        image = read_file(tmp_path / "a.pgm", reading)
+    for options in (DecodeOptions(), DecodeOptions(12)):
+        image = read_file(tmp_path / "a.pgm", options)
         assert image.full_scale == 4095 and np.array_equal(image.pixels, levels)
 
 

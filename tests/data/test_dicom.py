@@ -8,7 +8,7 @@ from pydicom import uid
 from pydicom.encaps import encapsulate
 
 from gammacert.data.files import read_file
-from gammacert.data.signals import Reading
+from gammacert.data.signals import DecodeOptions
 from gammacert.errors import InputError
 
 from samples import save_dicom
@@ -107,7 +107,7 @@ def test_each_of_pydicoms_files_is_read_or_refused_in_plain_words():
     read = 0
     for path in BUNDLED.glob("*.dcm"):
         try:
-            read += read_file(path, Reading(window=(40, 400))).integer
+            read += read_file(path, DecodeOptions(window=(40, 400))).integer
         except InputError as error:
             assert "cannot be read (" not in str(error), path.name
             read += "of the tissue" in str(error)  # This window is not for MR.

@@ -10,7 +10,7 @@ from PIL import ImageOps
 
 import gammacert
 from gammacert.data.files import MOST_BYTES, read_file
-from gammacert.data.signals import Reading
+from gammacert.data.signals import DecodeOptions
 from gammacert.errors import InputError
 
 from samples import brightness, noise, save, save_dicom
@@ -43,9 +43,11 @@ def test_a_tiff_in_which_zero_is_white_is_inverted(kind, tmp_path):
 
 
 def test_bits_narrow_a_container_and_refuse_what_does_not_fit(tmp_path):
-    assert read_file(save(tmp_path / "a.png", DEEP[..., 0] >> 4), Reading(12)).full_scale == 4095
+    assert (
+        read_file(save(tmp_path / "a.png", DEEP[..., 0] >> 4), DecodeOptions(12)).full_scale == 4095
+    )
     with pytest.raises(InputError, match="more than 10 bits"):
-        read_file(tmp_path / "a.png", Reading(10))
+        read_file(tmp_path / "a.png", DecodeOptions(10))
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
@@ -122,14 +124,14 @@ def test_signed_dicom_goes_through_a_window(tmp_path):
     )
     assert read_file(windowed).pixels.ravel().tolist() == [0, 0, 2048, 4095, 4095]
     bare = save_dicom(tmp_path / "b.dcm", pixels, **rescale)
-    assert read_file(bare, Reading(window=(100.5, 401))).pixels.ravel().tolist() == [
+    assert read_file(bare, DecodeOptions(window=(100.5, 401))).pixels.ravel().tolist() == [
         0,
         0,
         1024,
         2048,
         4095,
     ]
-    with pytest.raises(InputError, match="--window"):
+    with pytest.raises(InputError, match="window="):
         read_file(bare)
 
 

@@ -61,14 +61,14 @@ def test_blank_cells_are_absent_and_uncertain_ones_as_the_user_says(uncertain, e
 @pytest.mark.parametrize("findings", [["Edema", "Cardiomegaly"], ["Cardiomegaly"]])
 def test_uncertain_cells_are_not_guessed_at(findings, tmp_path):
     data, column = chexpert(tmp_path), ",".join(findings)
-    with pytest.raises(UsageError, match="--uncertain"):
+    with pytest.raises(UsageError, match="`uncertain`|uncertain=.absent."):
         read(data, findings, label_column=column)
     labels, _ = read(data, findings, label_column=column, uncertain="present")
     assert labels[2] == (len(findings) - 1,)
 
 
 def test_a_finding_without_its_column_is_refused(tmp_path):
-    with pytest.raises(UsageError, match="--classes"):
+    with pytest.raises(UsageError, match="`classes`"):
         read(chexpert(tmp_path), ["Edema", "Cardiomegaly", "Effusion"], uncertain="absent")
 
 
@@ -99,7 +99,7 @@ def test_findings_that_the_model_lacks_are_left_out_and_named(tmp_path):
 )
 def test_a_finding_that_may_be_misnamed_is_refused(findings, last, doubt, tmp_path):
     data = nih(tmp_path, NIH.replace(",Hernia,", f",{last},"))
-    with pytest.raises(UsageError, match=f"{doubt}.*--classes"):
+    with pytest.raises(UsageError, match=f"{doubt}.*`classes`"):
         read(data, findings)
 
 

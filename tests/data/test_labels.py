@@ -77,7 +77,7 @@ def test_a_folder_is_labelled_by_its_own_table(name, text, label, tmp_path):
 @pytest.mark.parametrize("name", ["train.csv", "grades.xlsx", "annotations.json", "metadata.csv"])
 def test_a_table_that_may_hold_a_folders_labels_is_not_ignored(name, tmp_path):
     (pictures(tmp_path, "a.png") / name).write_text("file,grade\na.png,1\n")
-    with pytest.raises(UsageError, match=f"{name}.*--label-column none"):
+    with pytest.raises(UsageError, match=f"{name}.*label_column=.none."):
         load_data(tmp_path)
     assert labels(tmp_path, label_column="none") == [None]
     assert [name for name, _ in load_data(tmp_path, label_column="none").skipped] == [name]
@@ -128,9 +128,9 @@ def test_labels_are_read_under_their_usual_names(name, table):
 
 def test_columns_of_other_names_are_refused_until_they_are_named(table):
     data = table("scan", "grade")
-    with pytest.raises(UsageError, match="--input-column"):
+    with pytest.raises(UsageError, match="`input_column`"):
         labels(data)
-    with pytest.raises(UsageError, match="--label-column grade"):
+    with pytest.raises(UsageError, match="label_column=.grade."):
         labels(data, input_column="scan")
     with pytest.raises(UsageError, match="scan, grade, but no stage"):
         labels(data, input_column="scan", label_column="stage")

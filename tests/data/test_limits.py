@@ -13,7 +13,7 @@ import gammacert
 from gammacert.data import dicom
 from gammacert.data.files import read_file
 from gammacert.data.formats import without_folders
-from gammacert.data.signals import Reading
+from gammacert.data.signals import DecodeOptions
 from gammacert.errors import UnreadableError
 
 from samples import brightness, noise, save, save_dicom
@@ -46,7 +46,7 @@ def test_a_picture_too_large_for_a_model_without_a_resize_is_not_decoded(tmp_pat
     (tmp_path / "a.png").write_bytes(content)
     monkeypatch.setattr(PIL.Image.core, "new", lambda *_: pytest.fail("It was decoded."))
     with pytest.raises(UnreadableError, match="108,000,000 values"):
-        read_file(tmp_path / "a.png", Reading(unresized=True))
+        read_file(tmp_path / "a.png", DecodeOptions(unresized=True))
     record = gammacert.audit(brightness, tmp_path, range=(0.9, 1.1))[0]
     assert "108,000,000 values" in record.reason
 
@@ -54,7 +54,7 @@ def test_a_picture_too_large_for_a_model_without_a_resize_is_not_decoded(tmp_pat
 def test_a_dicom_header_too_large_for_such_a_model_is_refused(tmp_path):
     path = save_dicom(tmp_path / "a.dcm", noise(4, 4), 8, Rows=15_000, Columns=15_000)
     with pytest.raises(UnreadableError, match="225,000,000 values"):
-        read_file(path, Reading(unresized=True))
+        read_file(path, DecodeOptions(unresized=True))
 
 
 def test_a_deflated_dicom_counts_at_its_inflated_size(tmp_path, monkeypatch):

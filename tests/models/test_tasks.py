@@ -16,7 +16,7 @@ from task_models import save_clip, save_detr, save_dino, save_segformer, save_vi
 import gammacert
 from gammacert import UsageError
 from gammacert.data.files import read_file
-from gammacert.data.signals import Reading
+from gammacert.data.signals import DecodeOptions
 from gammacert.engine.devices import evaluating
 from gammacert.models import hf_outputs
 from gammacert.pipeline.normalising import Normaliser
@@ -37,7 +37,7 @@ def answer(model, path, **options):
     """For the file as it is, in a batch with a darker copy."""
     model = gammacert.load_model(model, **options)
     pipeline = Pipeline.plain(model.preprocess, model.prepare)
-    batch = pipeline.batch_at(read_file(path, Reading()), CPU, 3, 1)
+    batch = pipeline.batch_at(read_file(path, DecodeOptions()), CPU, 3, 1)
     with evaluating(model, CPU), torch.inference_mode():
         found = model.forward(Normaliser(model.preprocess, CPU, torch.contiguous_format)(batch))
     return (found["out"] if isinstance(found, dict) else found)[1]

@@ -4,7 +4,7 @@ import torch
 
 import gammacert
 from gammacert.data.files import read_file
-from gammacert.data.signals import Reading
+from gammacert.data.signals import DecodeOptions
 
 from samples import brightness, flat, flips_at, noise, save, save_sound, save_video, tone
 
@@ -15,7 +15,7 @@ from samples import brightness, flat, flips_at, noise, save, save_sound, save_vi
 @pytest.mark.parametrize(("total", "places"), [(24, [3, 9, 15, 21]), (2, [0, 0, 1, 1])])
 def test_the_middle_frames_of_equal_parts_are_read(tmp_path, name, codec, total, places):
     path = save_video(tmp_path / name, flat(*range(0, 10 * total, 10), side=16), codec)
-    levels = read_file(path, Reading(frames=4)).pixels.mean((1, 2, 3))
+    levels = read_file(path, DecodeOptions(frames=4)).pixels.mean((1, 2, 3))
     assert levels == pytest.approx(10 * np.array(places), abs=4)
 
 

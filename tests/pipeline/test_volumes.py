@@ -11,7 +11,7 @@ import torch
 
 import gammacert
 from gammacert.data.files import read_file
-from gammacert.data.signals import Reading
+from gammacert.data.signals import DecodeOptions
 from gammacert.errors import UsageError
 
 from samples import brightness, flips_at, noise, save_dicom
@@ -43,7 +43,7 @@ def test_a_window_acts_on_nibabels_scaled_values(name, kind, tmp_path):
     path = save_nifti(tmp_path / name, stored, kind, scale=(0.5, -100))
     values = nibabel.load(path).get_fdata()
     assert np.array_equal(values, stored * 0.5 - 100)
-    volume = read_file(path, Reading(window=(40, 400)))
+    volume = read_file(path, DecodeOptions(window=(40, 400)))
     assert volume.shape == (3, 4, 5, 1) and volume.full_scale == 65535
     assert np.abs(volume.pixels[..., 0] - 65535 * in_window(values.T, 40, 400)).max() <= 0.5001
 
@@ -96,7 +96,7 @@ def test_each_dicom_frame_has_its_own_rescale(tmp_path):
     frames = zip(pydicom.dcmread(path).pixel_array, scales, strict=True)
     units = np.array([frame * float(slope) + intercept for frame, (slope, intercept) in frames])
     for given, used in ((None, (100, 900)), ((40, 400), (40, 400))):
-        levels = read_file(path, Reading(window=given)).pixels[..., 0]
+        levels = read_file(path, DecodeOptions(window=given)).pixels[..., 0]
         assert np.abs(levels - 4095 * in_window(units, *used)).max() <= 0.5001
 
 

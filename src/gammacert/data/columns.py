@@ -4,10 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import Any
 
-from gammacert.data.arrays import as_label
-from gammacert.data.groups import GROUP_NAMES, MISSING, as_groups, as_subgroups, has_repeats
+import numpy as np
+
+from gammacert.data.groups import GROUP_NAMES, MISSING, as_groups, as_subgroups, by_id, has_repeats
+from gammacert.data.inputs import Details, as_label
 from gammacert.errors import UsageError
 
 NO_LABELS = "none"
@@ -19,7 +21,7 @@ NO_GROUPS = "none"
 IMAGE, AUDIO, CLASS_LABEL, DISCRETE, OTHER = "Image", "Audio", "ClassLabel", "Discrete", "Other"
 
 LabelColumn = str | tuple[str, ...]
-"""The column of the labels, or one of 0 and 1 for each finding."""
+"""This names the column of the labels, or a column of 0 and 1 for each finding."""
 _ABSENT, _PRESENT, _UNCERTAIN, _BLANK = "absent", "present", "uncertain", "blank"
 _MARKS = dict.fromkeys(MISSING, _BLANK) | {"false": _ABSENT, "true": _PRESENT}
 _MARKS |= {
@@ -29,7 +31,7 @@ _MARKS |= {
 }
 
 Preferences = Sequence[Collection[str]]
-"""Groups of names as `plain` gives them, or of kinds. The first group with a match decides."""
+"""Each set holds kinds, or names as `plain` gives them. The first set with a match decides."""
 
 PATH_NAMES = frozenset(
     {"file", "filename", "filepath", "path", "image", "imagepath", "imagename", "img"}
@@ -60,25 +62,18 @@ _NEVER_LABELS = {
 }
 
 
-class Remarks(TypedDict, total=False):
-    """The fields of a `Dataset` that say what its table shows besides inputs and labels."""
-
-    likely_group: str | None
-    label_notes: tuple[str, ...]
-
-
 @dataclass(frozen=True)
 class Table:
     """The columns of a CSV, of Parquet files, of an .npz file or of rows in memory."""
 
     name: str
     kinds: Mapping[str, str]
-    """Each column's name and kind. `DISCRETE` is for whole numbers and text."""
+    """This maps each column's name to its kind. `DISCRETE` is for whole numbers and text."""
     read: Callable[[str], Iterable[Any]]
-    """All the values of one column."""
+    """This returns all the values of one column."""
 
     def find(self, name: str, option: str) -> str:
-        """The column that the user calls `name`, spelled exactly or nearly so."""
+        """Return the column that the user calls `name`, spelled exactly or nearly so."""
         found = name if name in self.kinds else self.preferred([{plain(name)}], option)
         if found is None:
             raise UsageError(f"{self.describe()}, but no {name}. Give one of them to {option}.")
@@ -108,21 +103,28 @@ class Columns:
 
     input: str | None = None
     label: str | None = None
-    group: str | None = None
+    group: Any = None
+    """It is the name of a column or, for data in memory, a value for each input."""
     findings: tuple[str, ...] | None = None
-    """For a multi-label model, the names of its outputs, as far as it has any."""
+    """For a multi-label model, these are the names of its outputs, as far as it has any."""
     uncertain: str | None = None
     """Whether -1 in a finding's column means "absent" or "present"."""
     independent: bool = False
     """Whether no column of groups is to be looked for, as after --group none."""
-    by: tuple[str, ...] = ()
-    """The columns whose values divide the inputs into subgroups."""
+    by: Sequence[str] | Mapping[str, Iterable[Any]] = ()
+    """These columns divide the inputs into subgroups. A mapping also gives their values."""
     raw_labels: bool = False
     """Whether labels are kept as they are in the data, for a criterion that reads them itself."""
 
     @property
     def unlabelled(self) -> bool:
         return self.label is not None and self.label.casefold() == NO_LABELS
+
+    @property
+    def dividing(self) -> list[tuple[str, str]]:
+        """The columns that the user named for groups and subgroups, each with its option."""
+        named = [(self.group, "`--group`")] if isinstance(self.group, str) else []
+        return named + [(name, "`--by`") for name in self.by if not isinstance(self.by, Mapping)]
 
     def input_of(self, table: Table, preferences: Preferences) -> str:
         if self.input is not None:
@@ -135,7 +137,7 @@ class Columns:
         )
 
     def label_of(self, table: Table, preferences: Preferences, inputs: str) -> LabelColumn | None:
-        """None only if the user says so, or if no column beside `inputs` could hold labels."""
+        """Return None only if the user says so, or if no other column could hold labels."""
         if self.unlabelled:
             return None
         if each := self._one_for_each_finding(table):
@@ -144,8 +146,7 @@ class Columns:
             return table.find(self.label, "`--label-column`")
         if found := table.preferred(preferences, "`--label-column`"):
             return found
-        taken = [inputs, self.group and table.find(self.group, "`--group`")]
-        taken += [table.find(name, "`--by`") for name in self.by]
+        taken = [inputs, *(table.find(name, option) for name, option in self.dividing)]
         for name, kind in table.kinds.items():
             could_be = kind == DISCRETE or re.search("label|class|target", plain(name))
             if (
@@ -180,8 +181,17 @@ class Columns:
             )
         return labels
 
+    def cell_labels(self, table: Table, label: LabelColumn, source: str) -> list[Any]:
+        """Return the label of each row in the Hugging Face layout, where all may lack one."""
+        labels = list(map(self.read_cell, self.labels_in(table, label)))
+        if len({one is None for one in labels}) > 1:
+            raise UsageError(
+                f"Only some rows of {source} have a label. Label all of them, or none."
+            )
+        return labels
+
     def labels_in(self, table: Table, label: LabelColumn) -> list[Any]:
-        """The label of each row: its cell, or a 0 or a 1 for each finding."""
+        """Return the label of each row: its cell, or a 0 or a 1 for each finding."""
         if isinstance(label, str):
             return list(table.read(label))
         return [self.flags(label, row) for row in zip(*map(table.read, label), strict=True)]
@@ -189,7 +199,7 @@ class Columns:
     def flags(
         self, columns: Sequence[str], cells: Sequence[Any], blanks: bool = True
     ) -> tuple[int, ...]:
-        """A 0 or a 1 for each finding of one row. With `blanks`, a blank cell means absent."""
+        """Return a 0 or a 1 for each finding of a row. With `blanks`, a blank means absent."""
         flags = []
         for column, cell in zip(columns, cells, strict=True):
             if (mark := _mark(cell)) is None or (mark == _BLANK and not blanks):
@@ -205,13 +215,13 @@ class Columns:
             flags.append(int((self.uncertain if mark == _UNCERTAIN else mark) == _PRESENT))
         return tuple(flags)
 
-    def remarks_on(self, table: Table, inputs: str | None, label: LabelColumn | None) -> Remarks:
-        """What else the table shows, given its columns of the inputs and of the labels."""
+    def remarks_on(self, table: Table, inputs: str | None, label: LabelColumn | None) -> Details:
+        """Return any column that looks like groups, and notes on the columns of findings."""
         notes = self._notes_on_findings(table, label) if isinstance(label, tuple) else ()
         return {"likely_group": self.likely_group(table, (inputs, label)), "label_notes": notes}
 
     def likely_group(self, table: Table, taken: Collection[object] = ()) -> str | None:
-        """A column, other than those `taken`, that the user may have forgotten to group by."""
+        """Return a column, other than those `taken`, that the user may have to group by."""
         if self.group is not None or self.independent:
             return None
         free = [name for name in table.kinds if name not in taken]
@@ -249,20 +259,25 @@ class Columns:
             )
         return tuple(notes)
 
-    def groups_in(self, table: Table) -> list[str] | None:
-        """The group of each row, or None if the user named no column for that."""
-        if self.group is None:
-            return None
-        column = table.find(self.group, "`--group`")
-        return as_groups(table.read(column), f"the column {column} of {table.name}")
-
-    def subgroups_in(self, table: Table) -> list[dict[str, str]] | None:
-        """Return each row's values in the columns of `by`, or None if the user named none."""
-        values = {name: table.read(table.find(name, "`--by`")) for name in self.by}
-        return as_subgroups(values) if values else None
+    def divisions(self, table: Table, ids: Sequence[int | str]) -> Details:
+        """Return the groups and the subgroups of the rows, as far as the user asked for them."""
+        found: Details = {}
+        if isinstance(self.group, str):
+            column = table.find(self.group, "`--group`")
+            groups = as_groups(table.read(column), f"the column {column} of {table.name}")
+            found["groups"] = by_id(groups, ids, "groups")
+        elif self.group is not None:
+            found["groups"] = by_id(
+                as_groups(np.atleast_1d(self.group), "`--group`"), ids, "groups"
+            )
+        if values := self.by:
+            if not isinstance(values, Mapping):
+                values = {name: table.read(table.find(name, "`--by`")) for name in values}
+            found["subgroups"] = by_id(as_subgroups(values), ids, "values for `--by`")
+        return found
 
     def _one_for_each_finding(self, table: Table) -> tuple[str, ...]:
-        """In the order of the model's outputs: by their names, or else as the user listed them."""
+        """Return the findings' columns in the order of the model's outputs, or else as listed."""
         if self.findings is None:
             return ()
         if self.label is not None and self.label in table.kinds:
@@ -289,14 +304,10 @@ class Columns:
         return tuple(sorted(listed, key=lambda name: wanted.index(plain(name))))
 
     def check_unused(self, source: str) -> None:
-        """For a source that is no table, where a column's name would be ignored."""
-        if self.group is not None:
+        """Refuse the name of a column for a source that has none, where it would be ignored."""
+        for _, option in self.dividing:
             raise UsageError(
-                f"{source} has no columns for `--group`. List the inputs and their groups in a CSV."
-            )
-        if self.by:
-            raise UsageError(
-                f"{source} has no columns for `--by`. List the inputs and their values in a CSV."
+                f"{source} has no columns for {option}. List the inputs and their groups in a CSV."
             )
         if self.input is not None or not (self.label is None or self.unlabelled):
             raise UsageError(
@@ -305,7 +316,7 @@ class Columns:
 
 
 def _mark(cell: Any) -> str | None:
-    """What a cell says of a finding, or None if it is no such cell."""
+    """Return what a cell says of a finding, or None if it is no such cell."""
     value = cell.item() if getattr(cell, "shape", None) in ((), (1,)) else cell
     return _MARKS.get(str(value).lower())
 

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from gammacert.data import dicom_codecs
 from gammacert.data.formats import MOST_BYTES, decoding
 from gammacert.data.pictures import check_size
-from gammacert.data.signals import Image, Reading, Volume, check_voxels
-from gammacert.data.windows import Display, Rescale, Unwindowed, Window, describe_fit, displayed
+from gammacert.data.signals import DecodeOptions, Image, Volume, check_voxels
+from gammacert.data.windows import Display, UnitScale, Unwindowed, Window, describe_fit, displayed
 from gammacert.errors import InputError, UnreadableError
 from gammacert.extras import require
 
@@ -22,22 +22,24 @@ _RESCALE = "PixelValueTransformationSequence"
 _NEEDED = ("Rows", "Columns", "BitsAllocated", "BitsStored", "PhotometricInterpretation")
 
 
-def read_dicom(file: IO[bytes], reading: Reading, open_again: Callable[[], IO[bytes]]) -> Image:
-    dataset, frames = _read(file, reading)
+def read_dicom(
+    file: IO[bytes], options: DecodeOptions, open_again: Callable[[], IO[bytes]]
+) -> Image:
+    dataset, frames = _read(file, options)
     count, again = len(frames), None
-    if _is_grey(dataset) and (reading.window or _needs_window(dataset, count)):
-        stored = _unwindowed(dataset, frames, reading.window)
+    if _is_grey(dataset) and (options.window or _needs_window(dataset, count)):
+        stored = _unwindowed(dataset, frames, options.window)
         levels = displayed(stored.values, stored.displays, is_ct=dataset.get("Modality") == "CT")
         images = (Image.checked(one, dataset.BitsStored, picture=True) for one in levels)
-        again = partial(_read_unwindowed, open_again, reading)
+        again = partial(_read_unwindowed, open_again, options)
     else:
         images = (_as_image(frame, dataset) for frame in frames)
     whole = Volume.stacked(images, count) if count > 1 else list(images).pop()
     return replace(whole, unwindowed=again)
 
 
-def _read(file: IO[bytes], reading: Reading) -> tuple[Any, NDArray[Any]]:
-    """The header, and the stored values of each frame."""
+def _read(file: IO[bytes], options: DecodeOptions) -> tuple[Any, NDArray[Any]]:
+    """Return the header, and the stored values of each frame."""
     pydicom = require("pydicom", "medical")
     try:
         _check_inflated_size(file, pydicom)
@@ -46,7 +48,7 @@ def _read(file: IO[bytes], reading: Reading) -> tuple[Any, NDArray[Any]]:
         raise UnreadableError("This file lacks the DICOM file header. Export it again.") from None
     count, channels = _checked_frames(dataset), 1 if _is_grey(dataset) else 3
     check_voxels((count, dataset.Rows, dataset.Columns, channels))
-    reading.check_values(dataset.Rows, dataset.Columns, channels)
+    options.check_values(dataset.Rows, dataset.Columns, channels)
     return dataset, _stored(dataset) if count > 1 else _stored(dataset)[None]
 
 
@@ -64,9 +66,9 @@ def _check_inflated_size(file: IO[bytes], pydicom: Any) -> None:
     file.seek(0)
 
 
-def _read_unwindowed(open_file: Callable[[], IO[bytes]], reading: Reading) -> Unwindowed:
+def _read_unwindowed(open_file: Callable[[], IO[bytes]], options: DecodeOptions) -> Unwindowed:
     with decoding(open_file) as file:
-        return _unwindowed(*_read(file, reading), reading.window)
+        return _unwindowed(*_read(file, options), options.window)
 
 
 def _unwindowed(dataset: Any, frames: NDArray[Any], window: Window | None) -> Unwindowed:
@@ -88,15 +90,15 @@ def _unwindowed(dataset: Any, frames: NDArray[Any], window: Window | None) -> Un
     return Unwindowed(frames[..., None], displays, limits)
 
 
-def _rescale(group: Any, limits: tuple[int, int]) -> Rescale:
+def _rescale(group: Any, limits: tuple[int, int]) -> UnitScale:
     """The cases are those of pydicom's `apply_modality_lut`."""
     if group.get("ModalityLUTSequence"):
         every = np.arange(limits[0], limits[1] + 1)
         table = require("pydicom.pixels", "medical").apply_modality_lut(every, group)
-        return Rescale(intercept=-limits[0], lookup=table.astype(float).tobytes())
+        return UnitScale(intercept=-limits[0], lookup=table.astype(float).tobytes())
     if "RescaleSlope" in group and "RescaleIntercept" in group:
-        return Rescale(float(group.RescaleSlope), float(group.RescaleIntercept))
-    return Rescale()
+        return UnitScale(float(group.RescaleSlope), float(group.RescaleIntercept))
+    return UnitScale()
 
 
 def _inverted(dataset: Any) -> bool:
@@ -111,7 +113,7 @@ def _is_grey(dataset: Any) -> bool:
 
 
 def _as_image(pixels: NDArray[Any], dataset: Any) -> Image:
-    """A frame that needs no window, from its stored values."""
+    """Return the image of a frame that needs no window, from its stored values."""
     bits = dataset.BitsStored
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
         pixels, bits = _coloured(pixels, dataset)
@@ -124,7 +126,7 @@ def _as_image(pixels: NDArray[Any], dataset: Any) -> Image:
 
 
 def _checked_frames(dataset: Any) -> int:
-    """How many frames the file has, if it can be read."""
+    """Return the number of frames, and refuse a file whose header cannot be used."""
     if "FloatPixelData" in dataset or "DoubleFloatPixelData" in dataset:
         raise UnreadableError("This file stores floats, with no full scale. Export it in 16 bits.")
     if not dataset.get("PixelData"):
@@ -150,7 +152,7 @@ def _checked_frames(dataset: Any) -> int:
 
 
 def _stored(dataset: Any) -> NDArray[Any]:
-    """The stored values. pydicom takes the lowest bits of a word, whatever HighBit says."""
+    """Return the stored values. pydicom takes a word's lowest bits, whatever HighBit says."""
     bits = dataset.BitsStored
     below = min((dataset.get("HighBit") or 0) + 1, dataset.BitsAllocated) - bits
     if below <= 0:
@@ -165,7 +167,7 @@ def _stored(dataset: Any) -> NDArray[Any]:
 
 
 def _decoded(dataset: Any, **options: int) -> NDArray[Any]:
-    """By pydicom's own plug-ins where one is installed and succeeds, and else by imagecodecs."""
+    """Decode with pydicom's own plug-ins or, where those are missing or fail, with imagecodecs."""
     pixels, syntax = require("pydicom.pixels", "medical"), dataset.file_meta.TransferSyntaxUID
     options = pixels.as_pixel_options(dataset, allow_excess_frames=False, **options)
     try:
@@ -186,14 +188,14 @@ def _decoded(dataset: Any, **options: int) -> NDArray[Any]:
 
 
 def _coloured(indices: NDArray[Any], dataset: Any) -> tuple[NDArray[Any], int]:
-    """RGB and its depth. An 8-bit palette is often kept in 16-bit words, so its entries decide."""
+    """Return RGB and its depth. The entries decide, as 8 bits are often kept in 16-bit words."""
     every = np.arange(2**16)
     palette = require("pydicom.pixels", "medical").apply_color_lut(every, dataset)[:, :3]
     return palette[indices], 8 if palette.max() < 256 else 16
 
 
 def _group(dataset: Any, name: str, place: int) -> Any:
-    """The functional group `name` of an enhanced file. Other files keep its values at the top."""
+    """Return the functional group `name` of an enhanced file, or the top level of any other."""
     own, shared = "PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence"
     for groups, index in ((dataset.get(own), place), (dataset.get(shared), 0)):
         if groups and groups[index].get(name):

@@ -8,65 +8,48 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Unpack
 
 from gammacert.data import dicom, formats, nifti, pictures, sounds, videos
 from gammacert.data.arrays import read_array
 from gammacert.data.formats import MOST_BYTES
-from gammacert.data.inputs import Dataset, Input, Label, distinct
-from gammacert.data.signals import Reading, Signal
+from gammacert.data.inputs import Content, Dataset, Details, Input, distinct
+from gammacert.data.signals import DecodeOptions, Signal
 from gammacert.errors import UnreadableError, UsageError
-
-SUFFIXES = formats.SUFFIXES
 
 
 @dataclass(frozen=True, slots=True)
 class Listed:
     id: str
     path: str
-    label: Label | None = None
-    group: str | None = None
-    subgroup: dict[str, str] | None = None
+    label: Any = None
 
 
-def decode(open_file: Callable[[], IO[bytes]], suffix: str, reading: Reading) -> Signal:
+def decode(open_file: Callable[[], IO[bytes]], suffix: str, options: DecodeOptions) -> Signal:
     """Decode as the ending `suffix` says or, where that is unknown or empty, by the content."""
     with formats.decoding(open_file) as file:
         if (size := file.seek(0, 2)) > MOST_BYTES:
             raise UnreadableError(f"{size:,} bytes is over the limit of 2 GiB. Scale it down.")
         file.seek(0)
-        return _decode(file, suffix, reading, open_file)
-
-
-def _decode(
-    file: IO[bytes], suffix: str, reading: Reading, open_again: Callable[[], IO[bytes]]
-) -> Signal:
-    head = file.read(formats.HEAD_BYTES)
-    file.seek(0)
-    named, found = formats.by_suffix(suffix), formats.by_content(head)
-    # Phones and downloads leave HEIC and JPEG under each other's ending. Raw files open as TIFF.
-    if named and named.refusal and found is formats.PICTURE and head[:2] not in (b"II", b"MM"):
-        named = found
-    for one in (named, found):
-        if one and one.refusal:
-            raise UnreadableError(one.refusal)
-    match named or found:
-        case formats.DICOM:
-            return dicom.read_dicom(file, reading, open_again)
-        case formats.NIFTI:
-            return nifti.read_nifti(file, reading, open_again)
-        case formats.ARRAY:
-            return read_array(file, reading)
-        case formats.SOUND:
-            return sounds.read_sound(file)
-        case formats.VIDEO:
-            clip = videos.read_video(file, reading)
-            return replace(clip, all_frames=partial(videos.all_frames, open_again))
-    return pictures.read_picture(file, reading)
+        head = file.read(formats.HEAD_BYTES)
+        file.seek(0)
+        match formats.choose(suffix, head):
+            case formats.DICOM:
+                return dicom.read_dicom(file, options, open_file)
+            case formats.NIFTI:
+                return nifti.read_nifti(file, options, open_file)
+            case formats.ARRAY:
+                return read_array(file, options)
+            case formats.SOUND:
+                return sounds.read_sound(file)
+            case formats.VIDEO:
+                clip = videos.read_video(file, options)
+                return replace(clip, all_frames=partial(videos.all_frames, open_file))
+        return pictures.read_picture(file, options)
 
 
 def kind_of(path: str | Path) -> str:
-    """`image`, `sound` or `video`. A file that is no input counts as an image."""
+    """Return `image`, `sound` or `video`. A file that is no input counts as an image."""
     return (formats.format_of(path) or formats.PICTURE).kind
 
 
@@ -75,8 +58,8 @@ def is_input(path: str | Path) -> bool:
     return formats.format_of(path) is not None
 
 
-def read_file(path: str | Path, reading: Reading = Reading()) -> Signal:
-    return decode(_Opener(os.fspath(path)), formats.suffix_of(path), reading)
+def read_file(path: str | Path, options: DecodeOptions = DecodeOptions()) -> Signal:
+    return decode(_Opener(os.fspath(path)), formats.suffix_of(path), options)
 
 
 @dataclass(frozen=True)
@@ -94,9 +77,9 @@ class _Opener:
         return partial, (formats.open_regular, os.path.abspath(self.path))
 
 
-def file_input(name: str, label: Label | None, path: str, reading: Reading) -> Input:
-    load = partial(decode, _Opener(path), formats.suffix_of(path), reading)
-    return Input(name, label, load, partial(digest_file, path))
+def file_content(path: str, options: DecodeOptions) -> Content:
+    load = partial(decode, _Opener(path), formats.suffix_of(path), options)
+    return load, partial(digest_file, path)
 
 
 def digest_file(path: str | Path) -> bytes:
@@ -110,22 +93,19 @@ def digest_file(path: str | Path) -> bytes:
         return b"unreadable"
 
 
-def from_files(name: str, files: Sequence[Listed], reading: Reading = Reading()) -> Dataset:
+def from_files(
+    name: str,
+    files: Sequence[Listed],
+    options: DecodeOptions = DecodeOptions(),
+    **details: Unpack[Details],
+) -> Dataset:
     def as_input(file: Listed) -> Input:
-        return file_input(file.id, file.label, file.path, reading)
+        return Input(file.id, file.label, *file_content(file.path, options))
 
-    labels = distinct(file.label for file in files)
-    has_dicom = any(formats.takes_window(file.path) for file in files)
     kinds = {kind_of(file.path): file.id for file in files}
     if len(kinds) > 1:
         found = " and ".join(f"{kind}s, such as {one}" for kind, one in kinds.items())
         raise UsageError(f"{name} holds {found}. Separate them, or list one kind in a CSV.")
-    return Dataset(
-        name,
-        lambda: map(as_input, files),
-        len(files),
-        labels,
-        dicom=has_dicom,
-        groups={file.id: file.group for file in files if file.group is not None},
-        subgroups={file.id: file.subgroup for file in files if file.subgroup},
-    )
+    details["dicom"] = any(formats.takes_window(file.path) for file in files)
+    labels = distinct(file.label for file in files)
+    return Dataset(name, lambda: map(as_input, files), len(files), labels, **details)

@@ -64,7 +64,7 @@ class FindingLabelling(Labelling):
         return label if isinstance(label, tuple) else (label,)
 
     def _name(self, part: int | str) -> str:
-        """The data's name for a finding. It is empty for one that has only an index."""
+        """Return the data's name for a finding, which is empty if it has only an index."""
         if isinstance(part, str):
             return part.strip() if any(map(str.isalpha, part)) else ""
         classes = self._data_classes if self._lists and not self._same_order else None
@@ -72,7 +72,7 @@ class FindingLabelling(Labelling):
 
     @cached_property
     def _foreign(self) -> set[str]:
-        """The data's findings that the model lacks. Refuses any that may be a misnamed one."""
+        """The model lacks these findings of the data. One that may be misnamed is refused."""
         names = {self._name(part) for one in self._dataset.labels for part in self._parts(one)}
         foreign = {name for name in names if name and self._names and not self._matches(name)}
         named = {*names, *(self._data_classes or ())}

@@ -6,11 +6,12 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from gammacert.data.columns import NO_LABELS, Columns, Remarks
-from gammacert.data.files import SUFFIXES, Listed, from_files
-from gammacert.data.inputs import Dataset
+from gammacert.data.columns import NO_LABELS, Columns
+from gammacert.data.files import Listed, from_files
+from gammacert.data.formats import SUFFIXES
+from gammacert.data.inputs import Dataset, Details
 from gammacert.data.label_table import read_label_table
-from gammacert.data.signals import Reading
+from gammacert.data.signals import DecodeOptions
 from gammacert.data.text_tables import read_text_table
 from gammacert.data.walk import Contents
 from gammacert.errors import UsageError
@@ -21,51 +22,41 @@ _NOT_CLASSES = {"images", "imgs", "audio", "videos", "data"}
 _SPLIT = r"(train(ing)?|val(id(ation)?)?|test(ing)?|dev|eval)([ _-]?(images|audio|data|set|\d+))?"
 
 
-def read_folder(folder: Path, contents: Contents, columns: Columns, reading: Reading) -> Dataset:
+def read_folder(
+    folder: Path, contents: Contents, columns: Columns, options: DecodeOptions
+) -> Dataset:
     names = contents.inputs
     if not names:
         raise UsageError(
             f"{folder} holds no images, sounds or videos. Give a folder with files ending in "
             f"{', '.join(sorted(SUFFIXES))}."
         )
-    files = [Listed(name, os.path.join(folder, name)) for name in names]
-    divided = columns.group or columns.by
-    table = None if columns.unlabelled and not divided else _own_table(folder, contents)
+    table = None if columns.unlabelled and not columns.dividing else _own_table(folder, contents)
     if table is None:
         columns.check_unused(str(folder))
-    elif listed := _labelled_by(folder, table, names, columns):
-        return dataclasses.replace(
-            _dataset(folder, listed[0], contents, reading, table), **listed[1]
-        )
-    # Metadata that gives no labels may still give the groups.
-    used = table if divided else None
-    if used:
-        files, _ = _listed(folder / used, names, columns)
-    classes = set() if columns.unlabelled else _class_folders(folder, names)
-    if not columns.unlabelled and classes <= _NOT_CLASSES:
-        _refuse_unread_table(folder, [name for name in contents.others if name != table])
-    if classes:
-        files = [dataclasses.replace(file, label=file.id.partition("/")[0]) for file in files]
-    dataset = _dataset(folder, files, contents, reading, used)
-    likely = _likely_group(folder, contents, columns)
-    return dataclasses.replace(dataset, class_folders=bool(classes), likely_group=likely)
+    listed = _listed_by(folder, table, names, columns) if table else None
+    files, details = listed or ([Listed(name, os.path.join(folder, name)) for name in names], {})
+    if not listed or (files[0].label is None and _is_metadata(table)):
+        classes = set() if columns.unlabelled else _class_folders(folder, names)
+        if not columns.unlabelled and classes <= _NOT_CLASSES:
+            _refuse_unread_table(folder, [name for name in contents.others if name != table])
+        if classes:
+            files = [dataclasses.replace(file, label=file.id.partition("/")[0]) for file in files]
+        details["class_folders"] = bool(classes)
+        details["likely_group"] = _likely_group(folder, contents, columns)
+    used = {file.id for file in files} | {table if table and listed else ""}
+    details["skipped"] = contents.skipped(used)
+    return from_files(str(folder), files, options, **details)
 
 
 def _likely_group(folder: Path, contents: Contents, columns: Columns) -> str | None:
-    """That of a table which gives no labels, and which therefore need not be readable."""
+    """Look for a column of groups in a table that gives no labels and so need not be readable."""
     for name in contents.others:
         if re.fullmatch(_OWN_TABLES[-1], name.lower()):
             with suppress(UsageError):
                 if found := columns.likely_group(read_text_table(folder / name, columns)[0]):
                     return found
     return None
-
-
-def _dataset(
-    folder: Path, files: list[Listed], contents: Contents, reading: Reading, table: str | None
-) -> Dataset:
-    skipped = contents.skipped({file.id for file in files} | {table or ""})
-    return dataclasses.replace(from_files(str(folder), files, reading), skipped=skipped)
 
 
 def _own_table(folder: Path, contents: Contents) -> str | None:
@@ -78,32 +69,29 @@ def _own_table(folder: Path, contents: Contents) -> str | None:
     return None
 
 
-def _labelled_by(
+def _is_metadata(table: str | None) -> bool:
+    return table is not None and table.lower().startswith("metadata")
+
+
+def _listed_by(
     folder: Path, table: str, names: list[str], columns: Columns
-) -> tuple[list[Listed], Remarks] | None:
-    """The files as the table lists them, or None if it is metadata that gives no labels."""
-    if not table.lower().startswith("metadata"):
-        return _listed(folder / table, names, columns)
+) -> tuple[list[Listed], Details] | None:
+    """Return the files as the table lists them, or None if it is metadata that is of no use."""
     try:
-        files, remarks = _listed(folder / table, names, columns)
+        files, details = read_label_table(folder / table, columns)
+        if missing := set(names) - {file.id for file in files}:
+            raise UsageError(
+                f"{folder / table} does not list {min(missing)}. Add it, or give the table itself "
+                "as the data to use only the files that it lists."
+            )
     except UsageError:
         # Where the subfolders name the classes, metadata may be about anything.
-        names_none = not (columns.input or columns.label or columns.group or columns.uncertain)
-        names_none = names_none and not columns.by
-        if names_none and len(_class_folders(folder, names)) > 1:
+        is_needed = columns.input or columns.label or columns.dividing or columns.uncertain
+        if _is_metadata(table) and not is_needed and len(_class_folders(folder, names)) > 1:
             return None
         raise
-    return None if files[0].label is None else (files, remarks)
-
-
-def _listed(table: Path, names: list[str], columns: Columns) -> tuple[list[Listed], Remarks]:
-    files, remarks = read_label_table(table, columns)
-    if missing := set(names) - {file.id for file in files}:
-        raise UsageError(
-            f"{table} does not list {min(missing)}. Add it, or give the table itself as the "
-            "data to use only the files that it lists."
-        )
-    return files, remarks
+    is_useful = not _is_metadata(table) or files[0].label is not None or columns.dividing
+    return (files, details) if is_useful else None
 
 
 def _class_folders(folder: Path, names: list[str]) -> set[str]:

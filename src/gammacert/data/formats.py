@@ -19,15 +19,12 @@ MOST_BYTES = 2 * 1024**3
 @dataclass(frozen=True)
 class Format:
     kind: str
-    """`image`, `sound` or `video`."""
+    """It is `image`, `sound` or `video`."""
     suffixes: str
     signature: bytes = rb"(?!)"
-    """A pattern for the first `HEAD_BYTES` of a file."""
+    """This pattern matches the first `HEAD_BYTES` of a file."""
     refusal: str | None = None
-    """For a format without a decoder. Its files are inputs still, so that they count as errors."""
-
-    def matches(self, head: bytes) -> bool:
-        return re.match(self.signature, head, re.DOTALL) is not None
+    """A format without a decoder has this message. Its files are inputs, and count as errors."""
 
 
 DICOM = Format("image", ".dcm .dicom .ima", rb".{128}DICM")
@@ -100,7 +97,7 @@ def open_regular(path: str | Path) -> BufferedReader:
 
 @contextmanager
 def decoding(open_file: Callable[[], IO[bytes]]) -> Iterator[IO[bytes]]:
-    """An open file, where any failure to read or decode it is an `UnreadableError`."""
+    """Open a file, and turn any failure to read or decode it into an `UnreadableError`."""
     try:
         with open_file() as file:
             yield file
@@ -113,7 +110,7 @@ def decoding(open_file: Callable[[], IO[bytes]]) -> Iterator[IO[bytes]]:
 
 
 def without_folders(text: str) -> str:
-    """With each quoted or absolute path cut to its file's name."""
+    """Cut each quoted or absolute path in a text to its file's name."""
     return _ROOTED_FOLDERS.sub("", _QUOTED.sub(_name_only, text))
 
 
@@ -126,12 +123,20 @@ def suffix_of(path: str | Path) -> str:
     return name[-7:] if name.lower().endswith(".nii.gz") else os.path.splitext(name)[1]
 
 
-def by_suffix(suffix: str) -> Format | None:
-    return _BY_SUFFIX.get(suffix.lower())
+def choose(suffix: str, head: bytes) -> Format | None:
+    """Return the format of a file with this ending and these first bytes, or refuse it."""
+    named, found = _BY_SUFFIX.get(suffix.lower()), by_content(head)
+    # Phones and downloads leave HEIC and JPEG under each other's ending. Raw files open as TIFF.
+    if named and named.refusal and found is PICTURE and head[:2] not in (b"II", b"MM"):
+        named = found
+    for one in (named, found):
+        if one and one.refusal:
+            raise UnreadableError(one.refusal)
+    return named or found
 
 
 def by_content(head: bytes) -> Format | None:
-    return next((one for one in _FORMATS if one.matches(head)), None)
+    return next((one for one in _FORMATS if re.match(one.signature, head, re.DOTALL)), None)
 
 
 def takes_window(path: str | Path) -> bool:
@@ -139,7 +144,7 @@ def takes_window(path: str | Path) -> bool:
 
 
 def format_of(path: str | Path) -> Format | None:
-    if known := by_suffix(suffix_of(path)):
+    if known := _BY_SUFFIX.get(suffix_of(path).lower()):
         return known
     # A DICOMDIR is an index of other files, and has no image of its own.
     if os.path.basename(path) == "DICOMDIR":

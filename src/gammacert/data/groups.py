@@ -19,7 +19,7 @@ GROUP_NAMES = (
     re.compile(f"({_PEOPLE}|spk|subj|mrn)s?|(.*({_PEOPLE})|spk|subj|sub|pat|pt){_ID}|pid"),
     re.compile(f"({_OCCASIONS})s?|.*({_OCCASIONS}|video|scan){_ID}"),
 )
-"""Names of columns of groups, as `plain` gives them. People come first, as the larger groups."""
+"""These match columns of groups, as `plain` names them. People come first, as the larger groups."""
 
 
 def as_groups(values: Iterable[Any], source: str) -> list[str]:
@@ -55,13 +55,12 @@ def has_repeats(values: Iterable[Any]) -> bool:
     return False
 
 
-def by_row(values: Sequence[Value] | None, size: int, what: str = "groups") -> dict[str, Value]:
-    """Return the values by id, for a source whose ids are its row numbers."""
-    if values is None:
-        return {}
-    if len(values) != size:
-        raise UsageError(f"There are {size} inputs but {len(values)} {what}. Give one for each.")
-    return {str(row): value for row, value in enumerate(values)}
+def by_id(values: Sequence[Value], ids: Sequence[int | str], what: str) -> dict[str, Value]:
+    if len(values) != len(ids):
+        raise UsageError(
+            f"There are {len(ids)} inputs but {len(values)} {what}. Give one for each."
+        )
+    return dict(zip(map(str, ids), values, strict=True))
 
 
 def _spelled_alike(values: Iterable[Any]) -> list[str]:

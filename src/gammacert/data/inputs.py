@@ -2,12 +2,13 @@
 
 import dataclasses
 import hashlib
+import math
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,9 @@ from gammacert.data.signals import Signal
 from gammacert.errors import UnreadableError, UsageError
 
 Label = int | str | tuple[int | str, ...]
-"""A class by index or name; or, for a multi-label model, several of those or a row of 0 and 1."""
+"""A label is a class's index or name or, for findings, several of those or a row of 0 and 1."""
+Content = tuple[Callable[[], Signal], Callable[[], bytes]]
+"""These are the `load` and the `digest` of an input."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Input:
     """It is a `Label` or None, unless the data was loaded with its raw labels."""
     load: Callable[[], Signal]
     digest: Callable[[], bytes]
-    """Changes whenever the content does."""
+    """Its result changes whenever the content does."""
 
 
 @dataclass(frozen=True)
@@ -35,33 +38,32 @@ class Dataset:
     inputs: Callable[[], Iterator[Input]]
     size: int | None = None
     labels: frozenset[Label] = frozenset()
-    """The distinct labels, as far as they are known without reading the inputs."""
+    """These are the distinct labels, as far as they are known without reading the inputs."""
     classes: tuple[str, ...] | None = None
-    """The data's own names for its integer labels."""
+    """These are the data's own names for its integer labels."""
     dicom: bool = False
     """Whether any input is DICOM or NIfTI, for which a claim must name the window."""
     repeatable: bool = True
-    """False for a stream that can be read only once."""
+    """It is False for a stream that can be read only once."""
     class_folders: bool = False
     """Whether the labels are the names of subfolders."""
     skipped: tuple[tuple[str, str], ...] = ()
-    """What the source holds besides its inputs: each name, relative to it, and the reason."""
+    """These are the source's other files, each with its relative name and the reason."""
     available: int | None = None
-    """How many inputs the source holds, before a limit or a sample."""
+    """The source holds this many inputs, before a limit or a sample."""
     selection: Literal["all", "first", "sample"] = "all"
     """It is "all" also where a limit or a sample leaves nothing out."""
     groups: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    """If the user asked for groups, that of each of the source's inputs: by id, and in order."""
+    """If the user asked for groups, this maps each id of the source to its group, in order."""
     subgroups: Mapping[str, Mapping[str, str]] = dataclasses.field(default_factory=dict)
-    """For the id of each of the source's inputs, its value in each column that `by` names."""
+    """This maps each id of the source to its value in each column that `by` names."""
     likely_group: str | None = None
-    """A column that seems to name patients or the like and repeats a value, if the user gave no
-    --group. The inputs are then probably not independent."""
+    """This column repeats a patient or the like, so the inputs are probably not independent."""
     label_notes: tuple[str, ...] = ()
-    """What a summary should say about how the columns of findings were read."""
+    """These tell the summary how the columns of findings were read."""
 
     def with_labels(self) -> "Dataset":
-        """With all of its labels known, for which a collection in memory must be gone through."""
+        """Return it with all its labels known, which means going through data in memory."""
         if self.labels:
             return self
         if not self.repeatable:
@@ -86,6 +88,42 @@ class Dataset:
             if self.subgroups:
                 digest.update(ascii(sorted(self.subgroups[one.id].items())).encode())
         return digest.hexdigest()
+
+
+class Details(TypedDict, total=False):
+    """The fields of a `Dataset` that a reader finds besides its inputs and labels."""
+
+    classes: tuple[str, ...] | None
+    dicom: bool
+    repeatable: bool
+    class_folders: bool
+    skipped: tuple[tuple[str, str], ...]
+    groups: Mapping[str, str]
+    subgroups: Mapping[str, Mapping[str, str]]
+    likely_group: str | None
+    label_notes: tuple[str, ...]
+
+
+def as_label(value: Any) -> Label:
+    if hasattr(value, "item") and math.prod(value.shape) == 1:
+        value = value.item()
+    if isinstance(value, bytes):
+        return value.decode()
+    if isinstance(value, str):
+        return value
+    if isinstance(value, int | float) and float(value).is_integer():
+        return int(value)
+    parts = value.tolist() if getattr(value, "ndim", 0) == 1 else value
+    if isinstance(parts, list | tuple | set | frozenset):
+        labels = [
+            as_label(one) for one in (parts if isinstance(parts, Sequence) else sorted(parts))
+        ]
+        if len(single := [one for one in labels if not isinstance(one, tuple)]) == len(labels):
+            return tuple(single)
+    raise UsageError(
+        f"The label {str(value)[:40]} is neither a class index nor a name. Give one label for "
+        "each input, or for a multi-label model a row of 0 and 1."
+    )
 
 
 def distinct(labels: Iterable[Any]) -> frozenset[Label]:
@@ -128,7 +166,7 @@ def _spelled_out(label: Any) -> object:
 def first_readable(
     dataset: Dataset, check: Callable[[Signal], object] = lambda signal: None
 ) -> tuple[Input | None, Iterator[Input]]:
-    """The first input that can be decoded and passes `check`, kept decoded; and all the inputs."""
+    """Return the first input that decodes and passes `check`, kept decoded, and all the inputs."""
     inputs, seen = dataset.inputs(), []
     for one in inputs:
         try:

@@ -7,15 +7,16 @@ from collections import defaultdict
 from itertools import islice, repeat
 from pathlib import Path, PurePosixPath
 
-from gammacert.data.columns import LISTED_INPUTS, LISTED_LABELS, Columns, Remarks
+from gammacert.data.columns import LISTED_INPUTS, LISTED_LABELS, Columns
 from gammacert.data.files import Listed
 from gammacert.data.formats import suffix_of
+from gammacert.data.inputs import Details
 from gammacert.data.text_tables import read_text_table
 from gammacert.data.walk import walk
 from gammacert.errors import UsageError
 
 
-def read_label_table(path: Path, columns: Columns) -> tuple[list[Listed], Remarks]:
+def read_label_table(path: Path, columns: Columns) -> tuple[list[Listed], Details]:
     """Paths are relative to the table's folder, and so are the ids where they can be."""
     table, lines = read_text_table(path, columns)
     inputs = columns.input_of(table, LISTED_INPUTS)
@@ -36,13 +37,12 @@ def read_label_table(path: Path, columns: Columns) -> tuple[list[Listed], Remark
         names = _search(path, names)
 
     files: dict[str, Listed] = {}
-    ids, groups = _ids(path.parent, names), columns.groups_in(table) or repeat(None)
-    details = zip(labels, groups, columns.subgroups_in(table) or repeat(None), strict=False)
-    for line, name, id_, detail in zip(lines, names, ids, details, strict=False):
+    for line, name, id_, one in zip(lines, names, _ids(path.parent, names), labels, strict=False):
         if id_ in files:
             raise UsageError(f"Line {line} of {path} lists {id_} again. Keep one of the rows.")
-        files[id_] = Listed(id_, str(path.parent / name), *detail)
-    return list(files.values()), columns.remarks_on(table, inputs, label)
+        files[id_] = Listed(id_, str(path.parent / name), one)
+    details = columns.divisions(table, list(files)) | columns.remarks_on(table, inputs, label)
+    return list(files.values()), details
 
 
 def _as_on_disk(folder: Path, written: str) -> str:

@@ -24,7 +24,7 @@ class Labelling:
         self._indices: dict[str, set[int]] = {}
         for index, aliases in enumerate(names):
             for name in {*aliases, *(alias.split(",")[0] for alias in aliases)}:
-                self._indices.setdefault(_plain(name), set()).add(index)
+                self._indices.setdefault(_normalised(name), set()).add(index)
         self._class_folders = dataset.class_folders
         self._data_classes = dataset.classes if names else None
         self._unmatched_classes = None if names else dataset.classes
@@ -40,7 +40,7 @@ class Labelling:
                 raise UsageError(error.message) from None
 
     def index(self, label: Label | None) -> Any:
-        """The label's class, as the model counts them."""
+        """Return the label's class, as the model counts them."""
         if self._labelled is None:
             self._labelled = label is not None
         if self._labelled != (label is not None):
@@ -68,7 +68,9 @@ class Labelling:
             if not number:
                 return self._by_name(label)
             if self._numbers_are_names:
-                return self._by_name(label if _plain(label) in self._indices else _whole(label))
+                return self._by_name(
+                    label if _normalised(label) in self._indices else _whole(label)
+                )
             label = int(_whole(label))
         if label < 0 or (self._outputs is not None and label >= self._outputs):
             raise InputError(
@@ -80,7 +82,7 @@ class Labelling:
         return label
 
     def notes(self) -> list[str]:
-        """What a summary should say about how the labels were matched."""
+        """Return what a summary should say about how the labels were matched."""
         if "index" not in self.how:
             return []
         if self._unmatched_classes:
@@ -123,10 +125,10 @@ class Labelling:
         )
 
     def _matches(self, label: str) -> set[int]:
-        """The classes of that name, or else of a part of "0 - zero" or "tench, Tinca tinca"."""
+        """Return the classes of that name, or of a part of "0 - zero" or "tench, Tinca tinca"."""
         numbered = _NUMBERED.fullmatch(label)
         parts = numbered.group(2, 1) if numbered else label.split(",")[:1]
-        found = (self._indices.get(_plain(name)) for name in (label, *parts))
+        found = (self._indices.get(_normalised(name)) for name in (label, *parts))
         return next(filter(None, found), set())
 
     def _by_name(self, label: str) -> int:
@@ -139,7 +141,7 @@ class Labelling:
         if len(indices) > 1:
             raise InputError(f"The label {label!r} names the classes {sorted(indices)}. Use one.")
         if not indices:
-            near = difflib.get_close_matches(_plain(label), self._indices, n=5, cutoff=0)
+            near = difflib.get_close_matches(_normalised(label), self._indices, n=5, cutoff=0)
             raise InputError(
                 f"The label {label!r} is not one of the model's classes; the nearest are "
                 f"{', '.join(near)}. Rename it, or name the model's classes with `--classes`."
@@ -148,7 +150,7 @@ class Labelling:
         return min(indices)
 
 
-def _plain(name: str) -> str:
+def _normalised(name: str) -> str:
     return " ".join(unicodedata.normalize("NFD", name).replace("_", " ").casefold().split())
 
 

@@ -13,23 +13,25 @@ from numpy.lib.recfunctions import structured_to_unstructured
 from numpy.typing import NDArray
 
 from gammacert.data.formats import decoding
-from gammacert.data.signals import Image, Reading, Volume, check_voxels
-from gammacert.data.windows import Display, Rescale, Unwindowed, describe_fit, displayed
+from gammacert.data.signals import DecodeOptions, Image, Volume, check_voxels
+from gammacert.data.windows import Display, UnitScale, Unwindowed, describe_fit, displayed
 from gammacert.errors import InputError, UnreadableError
 from gammacert.extras import require
 
 _WINDOW_BITS = 16
 
 
-def read_nifti(file: IO[bytes], reading: Reading, open_again: Callable[[], IO[bytes]]) -> Volume:
-    """One slice at a time, since scaled values are float64."""
+def read_nifti(
+    file: IO[bytes], options: DecodeOptions, open_again: Callable[[], IO[bytes]]
+) -> Volume:
+    """Read one slice at a time, since scaled values are float64."""
     nifti = _open(file)
     shape, proxy = _shape(nifti), nifti.dataobj
     channels = 3 if proxy.dtype.names else shape[3]
     check_voxels((*shape[:3], channels))
-    reading.check_values(*shape[:2], channels)
-    if reading.window is not None and channels == 1:
-        display = Display(Rescale(proxy.slope, proxy.inter), reading.window, _WINDOW_BITS)
+    options.check_values(*shape[:2], channels)
+    if options.window is not None and channels == 1:
+        display = Display(UnitScale(proxy.slope, proxy.inter), options.window, _WINDOW_BITS)
         displays = (display,) * shape[2]
         levels = displayed(_slices(_unscaled(nifti)), displays)
         volume = Volume.stacked(
@@ -39,12 +41,12 @@ def read_nifti(file: IO[bytes], reading: Reading, open_again: Callable[[], IO[by
     voxels = proxy.reshape(shape)
     if shape[3] == 3:  # A slice's colours lie far apart, and gzip cannot seek backwards.
         voxels = np.asarray(voxels)
-    images = (_as_image(one, voxels, reading.bits) for one in _slices(voxels))
+    images = (_as_image(one, voxels, options.bits) for one in _slices(voxels))
     return Volume.stacked(images, shape[2], nifti.affine)
 
 
 def _shape(nifti: Any) -> tuple[int, ...]:
-    """The columns, rows, slices and channels."""
+    """Return the numbers of columns, rows, slices and channels."""
     shape = (*nifti.shape, 1, 1, 1, 1)
     if math.prod(shape[3:]) != shape[4] or shape[4] not in (1, 3):
         raise UnreadableError(
@@ -56,7 +58,7 @@ def _shape(nifti: Any) -> tuple[int, ...]:
 
 
 def _unscaled(nifti: Any) -> Any:
-    """The stored values, which are read as they are indexed."""
+    """Return the stored values, which are read as they are indexed."""
     proxy = nifti.dataobj
     return type(proxy)(proxy.file_like, (_shape(nifti), proxy.dtype, proxy.offset), mmap=False)
 
@@ -84,7 +86,7 @@ def _open(file: IO[bytes]) -> Any:
 
 
 def _slices(voxels: Any) -> Iterator[NDArray[Any]]:
-    """Each as (rows, columns, channels)."""
+    """Give each slice as (rows, columns, channels)."""
     for place in range(voxels.shape[2]):
         values = voxels[:, :, place]
         if values.dtype.names:
@@ -97,7 +99,7 @@ def _slices(voxels: Any) -> Iterator[NDArray[Any]]:
 
 
 def _as_image(values: NDArray[Any], voxels: Any, bits: int | None) -> Image:
-    """One slice of `voxels`, without a window."""
+    """Return the image of one slice of `voxels`, without a window."""
     try:
         return Image.checked(values, bits)
     except InputError:
@@ -111,7 +113,7 @@ def _as_image(values: NDArray[Any], voxels: Any, bits: int | None) -> Image:
 
 
 def encode_nifti(volume: Volume) -> bytes:
-    """The content of a .nii.gz file. Colour goes on the fifth axis, where NIfTI keeps vectors."""
+    """Return a .nii.gz file. Colour goes on the fifth axis, where NIfTI keeps vectors."""
     voxels = volume.pixels.transpose(2, 1, 0, 3)
     voxels = voxels[..., 0] if volume.shape[-1] == 1 else voxels[:, :, :, None]
     nifti = require("nibabel", "medical").Nifti1Image(voxels, volume.affine)

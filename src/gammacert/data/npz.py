@@ -6,19 +6,19 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
-from numpy.lib import format as npy
-from numpy.typing import NDArray
 
-from gammacert.data.arrays import array_input, as_label, check_all
+from gammacert.data.arrays import read_header
 from gammacert.data.columns import DISCRETE, EMBEDDED_LABELS, OTHER, Columns, Table, plain
-from gammacert.data.groups import by_row
-from gammacert.data.inputs import Dataset, Input, distinct
+from gammacert.data.inputs import Dataset, as_label
 from gammacert.data.pictures import check_size
+from gammacert.data.rows import Pair, check_all, from_rows
 from gammacert.data.selection import Selection
+from gammacert.data.signals import DecodeOptions
 from gammacert.errors import UsageError, describe
 
 _INPUTS = ({"x"}, {"images", "image", "imgs", "img"})
@@ -26,10 +26,10 @@ _LABELS = ({"y"}, *EMBEDDED_LABELS)
 _CLASS_NAMES = ("classes", "classnames", "labelnames", "targetnames")
 
 
-def read_npz(path: Path, columns: Columns, selection: Selection, bits: int | None) -> Dataset:
+def read_npz(path: Path, columns: Columns, selection: Selection, options: DecodeOptions) -> Dataset:
     with _opened(path) as archive:
         members = (name for name in archive.namelist() if name.endswith(".npy"))
-        headers = {name.removesuffix(".npy"): _header(archive.open(name)) for name in members}
+        headers = {name.removesuffix(".npy"): read_header(archive.open(name)) for name in members}
     shapes = {name: header[0] for name, header in headers.items()}
     names = next((name for key in _CLASS_NAMES for name in shapes if plain(name) == key), None)
     counts = {shape[0] for shape in shapes.values() if len(shape) > 2}
@@ -57,59 +57,39 @@ def read_npz(path: Path, columns: Columns, selection: Selection, bits: int | Non
             f"{path} has no y, and its {names} could be the labels. Say so with "
             f"`--label-column {names}`, or go without labels: `--label-column none`"
         )
-    labels = columns.read_labels(columns.labels_in(table, label), shape[0]) if label else []
+    labels = columns.read_labels(columns.labels_in(table, label), shape[0]) if label else None
     classes = tuple(str(as_label(one)) for one in read(names)) if names and names != label else None
-
-    def pick(rows: Sequence[int] = range(shape[0])) -> Iterator[Input]:
-        for row, array in zip(rows, _rows(path, images, rows), strict=True):
-            yield array_input(row, array, labels[row] if labels else None, bits)
-
     others = [name for name in shapes if len(shapes[name]) > 2 and name not in (images, label)]
-    skipped = tuple((name, f"another array than {images}") for name in others)
-    groups = by_row(columns.groups_in(table), shape[0])
-    beside = replace(
-        table,
-        kinds={
-            name: kind
-            for name, kind in kinds.items()
-            if shapes[name] in (shape[:1], (shape[0], 1)) and not headers[name][2].hasobject
-        },
-    )
-    dataset = Dataset(
-        str(path),
-        pick,
-        shape[0],
-        distinct(labels),
-        classes or None,
-        skipped=skipped,
-        groups=groups,
-        subgroups=by_row(columns.subgroups_in(table), shape[0], "values for `--by`"),
-        **columns.remarks_on(beside, images, label),
-    )
-    dataset = selection.apply(dataset, pick)
+    one_for_each_row = {
+        name: kind
+        for name, kind in kinds.items()
+        if shapes[name] in (shape[:1], (shape[0], 1)) and not headers[name][2].hasobject
+    }
+    details = columns.divisions(table, range(shape[0]))
+    details |= columns.remarks_on(replace(table, kinds=one_for_each_row), images, label)
+    details["classes"] = classes or None
+    details["skipped"] = tuple((name, f"another array than {images}") for name in others)
+    rows = partial(_rows, path, images)
+    dataset = from_rows(str(path), shape[0], rows, labels, selection, options, **details)
     if dtype != np.uint8:
-        check_all(dataset.inputs())
+        check_all(dataset)
     return dataset
 
 
-def _header(member: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-    old = npy.read_magic(member) == (1, 0)
-    return (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(member)
-
-
-def _rows(path: Path, name: str, rows: Sequence[int]) -> Iterator[NDArray[Any]]:
-    """One image at a time, so that memory does not grow with the file."""
+def _rows(path: Path, name: str, rows: Sequence[int] | None) -> Iterator[Pair]:
+    """Read one image at a time, so that memory does not grow with the file."""
     with _opened(path) as archive, archive.open(f"{name}.npy") as member:
-        shape, column_major, dtype = _header(member)
+        shape, column_major, dtype = read_header(member)
+        rows = rows or range(shape[0])
         if column_major:
             whole = np.load(archive.open(f"{name}.npy"))
-            yield from (whole[row] for row in rows)
+            yield from ((whole[row], None) for row in rows)
             return
         start, length = member.tell(), math.prod(shape[1:]) * dtype.itemsize
         for row in rows:
             if member.tell() != start + row * length:
                 member.seek(start + row * length)
-            yield np.frombuffer(member.read(length), dtype).reshape(shape[1:])
+            yield np.frombuffer(member.read(length), dtype).reshape(shape[1:]), None
 
 
 @contextmanager

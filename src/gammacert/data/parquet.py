@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from gammacert.data import formats
-from gammacert.data.cells import cell_content, cell_input, in_mode
 from gammacert.data.columns import (
     AUDIO,
     CLASS_LABEL,
@@ -22,10 +21,10 @@ from gammacert.data.columns import (
     LabelColumn,
     Table,
 )
-from gammacert.data.groups import by_row
-from gammacert.data.inputs import Dataset, Input, distinct
+from gammacert.data.inputs import Dataset
+from gammacert.data.rows import Cell, Pair, from_rows
 from gammacert.data.selection import Selection, at_rows
-from gammacert.data.signals import Reading
+from gammacert.data.signals import DecodeOptions
 from gammacert.data.walk import Contents
 from gammacert.errors import UsageError, describe
 from gammacert.extras import require
@@ -38,7 +37,7 @@ class _Layout:
     inputs: str
     label: LabelColumn | None
     classes: tuple[str, ...] | None
-    sound: bool
+    suffix: str
     mode: str | None
 
 
@@ -60,7 +59,7 @@ def read_parquet(
     contents: Contents,
     columns: Columns,
     selection: Selection,
-    reading: Reading,
+    options: DecodeOptions,
 ) -> Dataset:
     """`source` is the one file in `paths`, or the folder that holds them and `contents`."""
     layouts, size = set(), 0
@@ -72,45 +71,29 @@ def read_parquet(
     if len(layouts) > 1:
         raise UsageError(f"The files in {source} differ in their columns or classes. Give one set.")
     layout = layouts.pop()
-    stored = columns.labels_in(table, layout.label) if layout.label else [None] * size
-    labels = list(map(columns.read_cell, stored))
-    if len({label is None for label in labels}) > 1:
-        raise UsageError(f"Only some rows of {source} have a label. Label all of them, or none.")
+    labels = columns.cell_labels(table, layout.label, str(source)) if layout.label else None
 
-    def cells() -> Iterator[tuple[Path, Any]]:
-        """Each as an Arrow scalar, which is not copied until it is asked for its value."""
-        parts = _parts(paths, layout.inputs, 16)
-        return ((path.parent, cell) for path, part in parts for cell in part)
-
-    def pick(rows: Sequence[int] | None = None) -> Iterator[Input]:
-        numbered = enumerate(cells()) if rows is None else at_rows(enumerate(cells()), rows)
-        suffix = ".wav" if layout.sound else ""
-        for row, (folder, cell) in numbered:
-            one = cell_input(str(row), labels[row], cell.as_py(), folder, suffix, reading)
-            yield in_mode(one, layout.mode) if layout.mode else one
+    def read(rows: Sequence[int] | None = None) -> Iterator[Pair]:
+        # An Arrow scalar is not copied until it is asked for its value.
+        cells = ((path, cell) for path, part in _parts(paths, layout.inputs, 16) for cell in part)
+        for path, cell in at_rows(cells, rows):
+            yield Cell.of(cell.as_py(), path.parent, layout.suffix, layout.mode), None
 
     used = set(paths)
     if contents.inputs:
-        held = ((folder, cell_content(cell.as_py())) for folder, cell in cells())
-        used.update(folder / content for folder, content in held if isinstance(content, str))
-    first = next((_format(folder, cell.as_py()) for folder, cell in cells()), None)
-    dataset = Dataset(
-        str(source),
-        pick,
-        size,
-        distinct(labels),
-        layout.classes,
-        dicom=first is formats.DICOM,
-        skipped=contents.skipped({Path(os.path.relpath(one, source)).as_posix() for one in used}),
-        groups=by_row(columns.groups_in(table), size),
-        subgroups=by_row(columns.subgroups_in(table), size),
-        **columns.remarks_on(table, layout.inputs, layout.label),
+        used.update(cell.stored for cell, _ in read() if isinstance(cell.stored, Path))
+    details = columns.divisions(table, range(size))
+    details |= columns.remarks_on(table, layout.inputs, layout.label)
+    details["classes"] = layout.classes
+    details["dicom"] = next((_format(cell) for cell, _ in read()), None) is formats.DICOM
+    details["skipped"] = contents.skipped(
+        {Path(os.path.relpath(one, source)).as_posix() for one in used}
     )
-    return selection.apply(dataset, pick)
+    return from_rows(str(source), size, read, labels, selection, options, **details)
 
 
 def _table(paths: list[Path], schema: Any) -> tuple[Table, dict[str, dict[str, Any]]]:
-    """The columns, and what Hugging Face's metadata says about each."""
+    """Return the columns, and what Hugging Face's metadata says about each."""
     types = require("pyarrow", "parquet").types
     described = json.loads((schema.metadata or {}).get(b"huggingface", b"{}"))
     listed = described.get("info", {}).get("features", {})
@@ -138,14 +121,13 @@ def _layout(table: Table, features: dict[str, dict[str, Any]], columns: Columns)
     names = feature.get("feature", feature).get("names")
     sound = table.kinds[inputs] == AUDIO or inputs.lower() == "audio"
     mode = features.get(inputs, {}).get("mode")
-    return _Layout(inputs, label, tuple(names) if names else None, sound, mode)
+    return _Layout(inputs, label, tuple(names) if names else None, ".wav" if sound else "", mode)
 
 
-def _format(folder: Path, cell: Any) -> formats.Format | None:
-    content = cell_content(cell)
-    if isinstance(content, str):
-        return formats.format_of(folder / content)
-    return formats.by_content(content[: formats.HEAD_BYTES])
+def _format(cell: Cell) -> formats.Format | None:
+    if isinstance(cell.stored, Path):
+        return formats.format_of(cell.stored)
+    return formats.by_content(cell.stored[: formats.HEAD_BYTES])
 
 
 def _parts(paths: list[Path], column: str, rows: int) -> Iterator[tuple[Path, Any]]:

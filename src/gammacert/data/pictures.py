@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from PIL import ImageOps
 from PIL.ExifTags import Base as Tag
 
-from gammacert.data.signals import Image, Reading
+from gammacert.data.signals import DecodeOptions, Image
 from gammacert.errors import UnreadableError
 from gammacert.extras import require
 
@@ -34,13 +34,13 @@ def check_size(width: int, height: int) -> None:
         )
 
 
-def read_picture(file: IO[bytes], reading: Reading) -> Image:
-    picture, bits = _open(file), reading.bits
+def read_picture(file: IO[bytes], options: DecodeOptions) -> Image:
+    picture, bits = _open(file), options.bits
     if picture.format == "TIFF":
         picture.seek(_main_page(picture))
     check_size(*picture.size)
     is_grey = picture.mode in ("1", "L", "LA") or picture.mode.startswith(("I", "F"))
-    reading.check_values(*picture.size, 1 if is_grey else 3)
+    options.check_values(*picture.size, 1 if is_grey else 3)
     # A camera's MPO file is a JPEG followed by previews.
     if picture.format not in ("TIFF", "MPO") and getattr(picture, "n_frames", 1) > 1:
         raise UnreadableError(SEVERAL_FRAMES)
@@ -88,7 +88,7 @@ def from_pil(picture: PIL.Image.Image, bits: int | None, upright: bool = True) -
 
 
 def _open(file: IO[bytes]) -> Any:
-    """As `PIL.Image.open`, without its limit of size, which large phone cameras exceed."""
+    """Open a picture without the limit of `PIL.Image.open`, which large phone cameras exceed."""
     prefix = file.read(16)
     for name in _FORMATS:
         if name not in PIL.Image.OPEN:
@@ -102,7 +102,7 @@ def _open(file: IO[bytes]) -> Any:
 
 
 def _main_page(tiff: Any) -> int:
-    """The one page that is no preview: those are marked, or at most half as wide and high."""
+    """Return the one page that is no preview. A preview is marked, or at most half the size."""
     if tiff.n_frames > _MOST_PAGES:
         raise UnreadableError(SEVERAL_FRAMES)
     sizes = {}
@@ -127,7 +127,7 @@ def _largest_level(ppm: Any) -> int:
 
 
 def _read_deep_ppm(file: IO[bytes], ppm: Any, bits: int | None) -> Image:
-    """The stored levels, which Pillow stretches to 16 bits in grey and cuts to 8 in colour."""
+    """Read the stored levels, which Pillow stretches to 16 bits in grey and cuts to 8 in colour."""
     largest, shape = _largest_level(ppm), (ppm.height, ppm.width, len(ppm.getbands()))
     file.seek(ppm.tile[0].offset)
     levels: NDArray[Any]
@@ -145,7 +145,7 @@ def _read_deep_ppm(file: IO[bytes], ppm: Any, bits: int | None) -> Image:
 
 
 def _avif_depth(file: IO[bytes]) -> int:
-    """From the first AV1 configuration box, since Pillow gives 8 bits whatever is stored."""
+    """Read the depth in the first AV1 configuration box, since Pillow always gives 8 bits."""
     file.seek(0)
     box = file.read().partition(b"av1C")[2]
     high_bitdepth, twelve_bit = box[2] & 0x40, box[2] & 0x20

@@ -35,11 +35,9 @@ class Selection:
                 raise UsageError(f"The {name} must be at least 1, not {count}.")
 
     def apply(
-        self,
-        dataset: Dataset,
-        pick: Callable[[Sequence[int]], Iterator[Input]] | None = None,
+        self, dataset: Dataset, pick: Callable[[Sequence[int]], Iterator[Input]] | None = None
     ) -> Dataset:
-        """The chosen inputs of `dataset`, in its order and with its ids.
+        """Return the chosen inputs of `dataset`, in its order and with its ids.
 
         `pick` gives the inputs at ascending row numbers, for a source that would do work on the
         others when it is gone through.
@@ -72,7 +70,7 @@ class Selection:
         return dataclasses.replace(dataset, inputs=inputs, size=len(rows), selection="sample")
 
     def first_row(self, size: int | None) -> int:
-        """The first of the rows that are taken from `size` inputs without groups."""
+        """Return the first of the rows that are taken from `size` inputs without groups."""
         if self.sample is None or size is None or self.sample >= size:
             return 0
         return self._drawn(size, self.sample)[0]
@@ -82,7 +80,9 @@ class Selection:
         return sorted(generator.choice(units, count, replace=False).tolist())
 
 
-def at_rows(items: Iterable[Row], rows: Sequence[int]) -> Iterator[Row]:
-    """The items at the ascending, non-empty `rows`. Nothing after the last one is read."""
+def at_rows(items: Iterable[Row], rows: Sequence[int] | None) -> Iterator[Row]:
+    """Return the items at the ascending `rows`, or all. Nothing after the last one is read."""
+    if rows is None:
+        return iter(items)
     wanted = set(rows)
     return (item for row, item in enumerate(islice(items, rows[-1] + 1)) if row in wanted)

@@ -12,7 +12,7 @@ _MOST_SEQUENCES = 8
 
 
 def refuse_sequences(dataset: Dataset, more: str = "") -> None:
-    """For a model that does not take one grey volume. `more` ends the message.
+    """Refuse such files for a model that does not take one grey volume. `more` ends the message.
 
     nnU-Net numbers a case's files from 0000, and BraTS names them. A longer row of numbers, or one
     with gaps, numbers the cases themselves.

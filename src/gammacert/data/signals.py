@@ -17,20 +17,20 @@ AS_NIFTI = "A volume is read only from a NIfTI file (.nii.gz) or a DICOM file wi
 
 @dataclass(frozen=True)
 class Image:
-    """(height, width, 1 or 3) values from 0 to `full_scale`. A clip has its frames before those."""
+    """It has (height, width, 1 or 3) values from 0 to `full_scale`. A clip has frames first."""
 
     pixels: NDArray[Any]
     full_scale: int
     picture: bool = False
-    """From a file or PIL, so that grey may be repeated as RGB. An array keeps its channels."""
+    """Whether it came from a file or PIL and not an array, so that grey may become RGB."""
     frame_rate: float | None = None
-    """Of a decoded video: the file's mean number of frames a second, before any are left out."""
+    """A video file has this mean number of frames a second, before any are left out."""
     depth_assumed: bool = False
-    """16-bit words, of which neither the file nor the user said how many bits are in use."""
+    """Whether it has 16-bit words, and neither the file nor the user said how many are in use."""
     all_frames: Callable[[], Iterator[NDArray[np.uint8]]] | None = None
-    """Of a video file: reads it again, with the frames that were left out."""
+    """This reads a video file again, with the frames that were left out."""
     unwindowed: Callable[[], Unwindowed] | None = None
-    """Of a file that was read through a window: reads it again, for the values that it stores."""
+    """If the file was read through a window, this reads the values that it stores."""
 
     @classmethod
     def checked(cls, pixels: NDArray[Any], bits: int | None, *, picture: bool = False) -> "Image":
@@ -82,14 +82,14 @@ class Image:
 
 @dataclass(frozen=True)
 class Volume(Image):
-    """(slices, height, width, 1 or 3) values, with every slice that the file has."""
+    """A volume is (slices, height, width, 1 or 3) values, with every slice that the file has."""
 
     affine: NDArray[Any] | None = None
-    """Of a NIfTI file: from a voxel's indices to its place in the scanner."""
+    """In a NIfTI file, this takes a voxel's indices to its place in the scanner."""
 
     @classmethod
     def stacked(cls, slices: Iterable[Image], count: int, affine: Any = None) -> "Volume":
-        """Of so many slices of one depth, of which only one is held at a time."""
+        """Stack `count` slices of one depth, holding only one of them at a time."""
         first = next(rest := iter(slices))
         pixels = np.empty((count, *first.shape), first.pixels.dtype.newbyteorder("="))
         pixels[0] = first.pixels
@@ -120,7 +120,7 @@ class Sound:
     def __init__(self, samples: Any, rate: int, *, bits: int | None = None) -> None:
         given = np.atleast_2d(np.asarray(samples))
         self.bits = 16 if given.dtype == np.int16 else bits
-        """The depth of the integers that were stored. None for floats and lossy codecs."""
+        """The integers were stored at this depth. It is None for floats and lossy codecs."""
         self.samples = given / np.float32(2**15) if given.dtype == np.int16 else given
         self.rate = int(rate)
 
@@ -167,9 +167,7 @@ def check_unresized(values: int) -> None:
 
 
 @dataclass(frozen=True)
-class Reading:
-    """How files are decoded."""
-
+class DecodeOptions:
     bits: int | None = None
     window: Window | None = None
     frames: int = FRAMES
@@ -190,7 +188,7 @@ class Reading:
             check_unresized(math.prod(sides))
 
     def frame_places(self, total: int) -> list[int]:
-        """The middle frames of equal parts of a clip. A short clip repeats some."""
+        """Return the middle frames of equal parts of a clip. A short clip repeats some."""
         return [(2 * part + 1) * total // (2 * self.frames) for part in range(self.frames)]
 
 

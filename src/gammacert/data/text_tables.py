@@ -16,18 +16,17 @@ from gammacert.data.columns import (
     Table,
     plain,
 )
-from gammacert.data.files import SUFFIXES
-from gammacert.data.formats import suffix_of
+from gammacert.data.formats import SUFFIXES, suffix_of
 from gammacert.errors import UsageError
 
 _MOST_TITLE_LINES = 50
 
-Rows = dict[int, dict[str, Any]]
-"""The cells by column, under the number of the line on which their row starts."""
+_RowsByLine = dict[int, dict[str, Any]]
+"""This holds the cells by column, under the number of the line on which their row starts."""
 
 
 def read_text_table(path: Path, columns: Columns) -> tuple[Table, list[int]]:
-    """The table, and the line on which each of its rows starts."""
+    """Return the table, and the line on which each of its rows starts."""
     try:
         lines = io.StringIO(path.read_text(encoding="utf-8-sig")).readlines()
     except UnicodeDecodeError:
@@ -43,7 +42,7 @@ def read_text_table(path: Path, columns: Columns) -> tuple[Table, list[int]]:
     return table, list(rows)
 
 
-def _json_rows(path: Path, lines: list[str]) -> Rows:
+def _json_rows(path: Path, lines: list[str]) -> _RowsByLine:
     rows = {}
     for number, line in enumerate(lines, 1):
         if not line.strip():
@@ -58,7 +57,7 @@ def _json_rows(path: Path, lines: list[str]) -> Rows:
     return rows
 
 
-def _csv_rows(path: Path, lines: list[str], columns: Columns) -> Rows:
+def _csv_rows(path: Path, lines: list[str], columns: Columns) -> _RowsByLine:
     start, separator = _find_header(path, lines, columns)
     records = _records(path, lines, start, separator)
     _, header = next(records)
@@ -78,7 +77,7 @@ def _csv_rows(path: Path, lines: list[str], columns: Columns) -> Rows:
 
 
 def _find_header(path: Path, lines: list[str], columns: Columns) -> tuple[int, str]:
-    """The header's place among the lines and its separator, whatever title is above it."""
+    """Return the header's place among the lines and its separator, whatever title is above it."""
     inputs = {plain(columns.input)} if columns.input else set().union(*LISTED_INPUTS)
     labels = set().union(*LISTED_LABELS, [plain(columns.label)] if columns.label else [])
     filled = [at for at, line in enumerate(lines) if line.strip(",;|\t\n ")]

@@ -5,8 +5,7 @@ from typing import Any
 
 from torch.utils.data import ConcatDataset, DataLoader, Subset, TensorDataset
 
-from gammacert.data.arrays import as_label
-from gammacert.data.inputs import Label
+from gammacert.data.inputs import as_label
 from gammacert.errors import UsageError
 
 
@@ -17,7 +16,7 @@ def unwrapped(data: Any) -> Any:
 
 
 def class_names(data: Any) -> tuple[str, ...] | None:
-    """The names that the integer labels stand for."""
+    """Return the names that the integer labels stand for."""
     data = unwrapped(data)
     if isinstance(data, ConcatDataset):
         found = set(map(class_names, data.datasets))
@@ -50,8 +49,8 @@ def _disagree(names: list[str], indices: Mapping[Any, int]) -> bool:
     return any(indices.get(name, index) != index for index, name in enumerate(names))
 
 
-def stored_labels(data: Any, read: Callable[[Any], Any]) -> list[Label | None] | None:
-    """The label of each input in order, or None if only loading the inputs would tell."""
+def stored_labels(data: Any, read: Callable[[Any], Any]) -> list[Any] | None:
+    """Return the label of each input, or None if only loading the inputs would tell."""
     if isinstance(data, Subset):
         labels = stored_labels(data.dataset, read)
         return None if labels is None else [labels[row] for row in data.indices]

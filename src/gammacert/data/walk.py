@@ -14,15 +14,15 @@ _RUN_FILES |= {"counterexamples", "original-answers"}
 
 @dataclass
 class Contents:
-    """Sorted names, relative to the folder. That of a subfolder that is passed over ends in /."""
+    """The names are sorted and relative to the folder. A skipped subfolder's name ends in /."""
 
     inputs: list[str] = field(default_factory=list)
     others: list[str] = field(default_factory=list)
-    """Regular files that are no image, sound or video."""
+    """These are the regular files that are no image, sound or video."""
     passed_over: list[tuple[str, str]] = field(default_factory=list)
 
     def skipped(self, used: set[str]) -> tuple[tuple[str, str], ...]:
-        """Each name that is not in `used`, with the reason."""
+        """Return each name that is not in `used`, with the reason."""
         unused = [(name, "not listed in the table") for name in self.inputs]
         unused += [(name, "not an image, sound or video") for name in self.others]
         return tuple(sorted(one for one in unused + self.passed_over if one[0] not in used))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gammacert.errors import InputError
 
 Window = tuple[float, float]
-"""For DICOM and NIfTI: a centre and a width, in the file's rescaled units, such as Hounsfield's."""
+"""A window is a centre and a width in a file's rescaled units, such as Hounsfield's."""
 
 _SAMPLED = 100_000
 _AIR = -500
@@ -19,13 +19,13 @@ _AIR = -500
 
 
 @dataclass(frozen=True)
-class Rescale:
-    """Takes stored values to the units of a window, such as Hounsfield's."""
+class UnitScale:
+    """This takes stored values to the units of a window, such as Hounsfield's."""
 
     slope: float = 1.0
     intercept: float = 0.0
     lookup: bytes = b""
-    """DICOM's modality LUT in float64. It is indexed by the result of the slope and intercept."""
+    """This is DICOM's modality LUT in float64, indexed by the result of the slope and intercept."""
 
     def __call__(self, stored: NDArray[Any]) -> NDArray[Any]:
         values = stored.astype(float) * self.slope + self.intercept
@@ -34,21 +34,21 @@ class Rescale:
         return values
 
     def ends(self, stored: NDArray[Any]) -> list[float]:
-        """What it makes of the least and the largest of these values."""
+        """Return what it makes of the least and the largest of these values."""
         return self(np.array([stored.min(), stored.max()])).tolist()
 
 
 @dataclass(frozen=True)
 class Display:
-    """The rescale, the window and the inversion of one slice, in that order."""
+    """A slice is rescaled, windowed and inverted, in that order."""
 
-    rescale: Rescale
+    rescale: UnitScale
     window: Window
     bits: int
     inverted: bool = False
 
     def levels(self, stored: NDArray[Any]) -> NDArray[Any]:
-        """The standard's LINEAR function (PS3.3 C.11.2.1.2), rounded to `bits`, with black at 0."""
+        """Apply the standard's LINEAR function (PS3.3 C.11.2.1.2), rounded, with black at 0."""
         (centre, width), white = self.window, 2**self.bits - 1
         shares = ((self.rescale(stored) - (centre - 0.5)) / (width - 1) + 0.5).clip(0, 1)
         levels = np.rint(shares * white).astype(np.uint8 if self.bits == 8 else np.uint16)
@@ -62,7 +62,7 @@ class Unwindowed:
     values: NDArray[Any]
     displays: tuple[Display, ...]
     limits: tuple[int, int] | None
-    """The least and the largest value that the file could store. Floats have none."""
+    """These are the least and the largest value that the file could store. Floats have none."""
 
     def slice(self, place: int) -> "Unwindowed":
         return replace(self, values=self.values[place][None], displays=(self.displays[place],))
@@ -71,7 +71,7 @@ class Unwindowed:
 def displayed(
     slices: Iterable[NDArray[Any]], displays: tuple[Display, ...], *, is_ct: bool = False
 ) -> Iterator[NDArray[Any]]:
-    """The levels of each slice. After the last, a window that shows too little is refused.
+    """Give the levels of each slice. After the last, refuse a window that shows too little.
 
     No change moves a value that is saturated, so such an input would pass whatever the model does.
     """
@@ -107,7 +107,7 @@ def _above_background(values: NDArray[Any]) -> NDArray[np.bool_]:
 
 
 def describe_fit(least: float, most: float) -> str:
-    """The range of a file's rescaled values, and the window that takes it to black and white."""
+    """Describe the range of a file's rescaled values, and the window that covers it."""
     centre, width = (least + most + 1) / 2, max(most - least + 1, 2)
     return (
         f"The values run from {least:g} to {most:g}. Give the window that your model uses; "

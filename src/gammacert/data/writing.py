@@ -11,11 +11,11 @@ from PIL.PngImagePlugin import PngInfo
 
 from gammacert.data.nifti import encode_nifti
 from gammacert.data.pictures import BITS_KEY
-from gammacert.data.signals import Reading, Signal, Sound, Volume
+from gammacert.data.signals import DecodeOptions, Signal, Sound, Volume
 
 
 def encode(signal: Signal) -> tuple[str, bytes]:
-    """The ending and the content: WAV, NIfTI, PNG where Pillow can write it, or else .npy."""
+    """Return a file's ending and content: WAV, NIfTI, PNG where Pillow can write it, or .npy."""
     file = io.BytesIO()
     if isinstance(signal, Sound) and signal.bits:
         return ".wav", _pcm(signal, math.ceil(signal.bits / 8))
@@ -36,7 +36,7 @@ def encode(signal: Signal) -> tuple[str, bytes]:
 
 
 def _pcm(sound: Sound, width: int) -> bytes:
-    """A WAV file with `width` bytes a sample. Those of one byte are unsigned."""
+    """Return a WAV file with `width` bytes a sample. Samples of one byte are unsigned."""
     levels = np.ldexp(sound.samples.T, 8 * width - 1) + (128 if width == 1 else 0)
     with wave.open(file := io.BytesIO(), "wb") as writer:
         writer.setparams((sound.shape[0], width, sound.rate, 0, "NONE", ""))
@@ -44,9 +44,9 @@ def _pcm(sound: Sound, width: int) -> bytes:
     return file.getvalue()
 
 
-def reading_for(like: Signal) -> Reading:
-    """How to decode a file written from this input, at its depth and with all its frames."""
+def options_for(like: Signal) -> DecodeOptions:
+    """Return how to decode a file written from this input, at its depth and with all its frames."""
     if isinstance(like, Sound):
-        return Reading()
+        return DecodeOptions()
     bits = like.full_scale.bit_length() if like.full_scale > 255 else None
-    return Reading(bits, frames=len(like.pixels) if like.is_clip else 1)
+    return DecodeOptions(bits, frames=len(like.pixels) if like.is_clip else 1)

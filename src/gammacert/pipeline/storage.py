@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 from gammacert.data.files import decode
 from gammacert.data.signals import Signal
-from gammacert.data.writing import encode, reading_for
+from gammacert.data.writing import encode, options_for
 from gammacert.theory.axes import Axis, Span
 
 
@@ -70,4 +70,4 @@ class Storage:
 
     def decode(self, suffix: str, content: bytes, like: Signal) -> Signal:
         """By the readers that the user's own files go through."""
-        return decode(lambda: io.BytesIO(content), suffix, reading_for(like))
+        return decode(lambda: io.BytesIO(content), suffix, options_for(like))

@@ -6,7 +6,7 @@ from gammacert.criteria.criterion import Criterion
 from gammacert.data.columns import NO_GROUPS, NO_LABELS
 from gammacert.data.inputs import Dataset
 from gammacert.data.loading import load_data
-from gammacert.data.signals import FRAMES, Reading
+from gammacert.data.signals import FRAMES, DecodeOptions
 from gammacert.errors import UsageError
 from gammacert.models.loading import load_model
 from gammacert.models.model import Model
@@ -38,22 +38,24 @@ def data_for(request: Request, model: Model, criterion: Criterion, seed: int) ->
     if criterion.labels is None:
         request = request.with_(labels=None, label_column=NO_LABELS)
     steps = model.preprocess
-    reading = Reading(request.bits, request.window, steps.frames or FRAMES, steps.resize is None)
+    options = DecodeOptions(
+        request.bits, request.window, steps.frames or FRAMES, steps.resize is None
+    )
     findings = tuple(model.classes or ()) if criterion.labels == "findings" else None
-    dataset = _loaded(request, seed, reading, findings, raw_labels=criterion.labels == "own")
+    dataset = _loaded(request, seed, options, findings, raw_labels=criterion.labels == "own")
     return dataset if criterion.labels else dataset.without_labels()
 
 
 def data_of(request: Request, seed: int, frames: int = FRAMES) -> Dataset:
     """Load data that has classes for labels, and no groups. `seed` draws any sample."""
-    reading = Reading(request.bits, request.window, frames)
-    return _loaded(request.with_(group=NO_GROUPS), seed, reading)
+    options = DecodeOptions(request.bits, request.window, frames)
+    return _loaded(request.with_(group=NO_GROUPS), seed, options)
 
 
 def _loaded(
     request: Request,
     seed: int,
-    reading: Reading,
+    options: DecodeOptions,
     findings: tuple[str, ...] | None = None,
     raw_labels: bool = False,
 ) -> Dataset:
@@ -61,7 +63,7 @@ def _loaded(
         request.data,
         request.labels,
         request.limit,
-        reading,
+        options,
         sample=request.sample,
         seed=seed % 2**64,
         input_column=request.input_column,
