@@ -81,7 +81,7 @@ def test_a_back_end_that_disagrees_is_not_used(hurry, monkeypatch):
 
 
 def test_an_export_that_the_job_cannot_repay_is_left_out(hurry, monkeypatch):
-    monkeypatch.setattr(backends, "export_seconds", lambda module, example: math.inf)
+    monkeypatch.setattr(backends, "export_seconds", lambda module: math.inf)
     assert backend_for(known(linear())) == "torch in two threads"
 
 

@@ -13,7 +13,7 @@ import torch
 from gammacert.engine import devices
 from gammacert.engine.folding import folded
 from gammacert.engine.network import Network
-from gammacert.engine.onnx_export import export_seconds, exported
+from gammacert.engine.onnx_export import exported
 from gammacert.models.onnx_network import OnnxNetwork
 
 THREADS = 2
@@ -22,7 +22,7 @@ _CACHED_VALUES = 8 * 3 * 32 * 32
 
 
 def in_layout(network: Network, layout: torch.memory_format) -> Iterator[Network]:
-    """With its input in this memory layout, and first, if it may be, as a folded copy in it."""
+    """Yield the network with this memory layout, after a folded copy if one may be made."""
     module = devices.module_of(network.model)
     if module is None or not any(isinstance(part, torch.nn.Conv2d) for part in module.modules()):
         return
@@ -45,28 +45,28 @@ class Upgrade:
         self.parameters = sum(tensor.numel() for tensor in tensors)
 
     def is_due(self, current: Network, batch: torch.Tensor, seconds: float, waits: bool) -> bool:
-        """Whether to try it, with so many seconds to spend. `waits`: the model computes little."""
+        """Whether to try it, with `seconds` to spend. A model that `waits` computes little."""
         return seconds > 1 + self.parameters / 2e7
 
     def build(self, current: Network, batch: torch.Tensor) -> Iterator[Network]:
         raise NotImplementedError
 
 
+def export_seconds(module: torch.nn.Module) -> float:
+    """Estimate how long an export takes on one core. Importing the exporter is most of that."""
+    return 3 + len(list(module.modules())) / 50
+
+
 class OnnxRuntime(Upgrade):
-    _start_up: float | None = None
-
     def is_due(self, current: Network, batch: torch.Tensor, seconds: float, waits: bool) -> bool:
-        if not super().is_due(current, batch, seconds, waits) or self.parameters > _MOST_PARAMETERS:
+        if isinstance(self.forward, torch.nn.Module) and seconds <= export_seconds(self.forward):
             return False
-        if self._start_up is None and isinstance(self.forward, torch.nn.Module):
-            self._start_up = export_seconds(self.forward, self._example(batch))
-        return seconds > (self._start_up or 0)
-
-    def _example(self, batch: torch.Tensor) -> torch.Tensor:
-        return self.plain.reference.normalised(batch[[0, -1]])
+        return (
+            super().is_due(current, batch, seconds, waits) and self.parameters <= _MOST_PARAMETERS
+        )
 
     def build(self, current: Network, batch: torch.Tensor) -> Iterator[Network]:
-        example = self._example(batch)
+        example = self.plain.reference.normalised(batch[[0, -1]])
         # Unlike torch, it is fastest on so few rows that they stay in a core's own cache.
         rows = max(_CACHED_VALUES // example[0].numel(), 2)
         rows *= max(torch.get_num_threads() // THREADS, 1)
@@ -86,7 +86,7 @@ class TorchInThreads(Upgrade):
 
 
 class OwnThread(Upgrade):
-    """For a model that mostly waits, such as on a server or on a device that torch cannot see."""
+    """Gives a thread to a model that mostly waits, as on a server or a device unknown to torch."""
 
     timed = False
 
@@ -98,7 +98,7 @@ class OwnThread(Upgrade):
 
 
 class FixedShape(Upgrade):
-    """A GPU keeps its kernels and its memory from one batch to the next if their shapes agree."""
+    """Pads batches to one shape, so that a GPU keeps its kernels and memory between them."""
 
     def is_due(self, current: Network, batch: torch.Tensor, seconds: float, waits: bool) -> bool:
         return len(batch) >= self.plain.batch_rows(batch[0].numel()) / 2
@@ -131,7 +131,7 @@ class Compiled(Upgrade):
 
 
 def upgrades(plain: Network) -> list[Upgrade]:
-    """Those worth trying for this model, the usually faster one first."""
+    """List the upgrades worth trying for this model, the usually faster one first."""
     kinds: list[type[Upgrade]]
     in_torch = devices.module_of(plain.model) is not None
     if plain.is_reference:
