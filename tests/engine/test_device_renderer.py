@@ -17,6 +17,7 @@ from gammacert.engine.renderer import Piece, Renderer
 from gammacert.pipeline.pipeline import Pipeline
 from gammacert.pipeline.preprocessing import Preprocess, overridden
 from gammacert.pipeline.queries import Noise, Query
+from gammacert.pipeline.resizing import Geometry, Resize
 from gammacert.pipeline.transforms.gamma import Gamma
 from gammacert.pipeline.transforms.rescale import RESAMPLERS
 
@@ -102,14 +103,14 @@ def vars_of(record):
 
 
 def test_a_resize_that_comes_out_otherwise_stays_on_the_host(monkeypatch):
-    real = device_renderer.geometry_of
+    real = Resize.geometry
 
-    def with_another_filter(apply, size):
-        return device_renderer.Geometry(real(apply, size).size, real(apply, size).box, "box")
+    def with_another_filter(resize, size):
+        return Geometry(real(resize, size).size, real(resize, size).box, "box")
 
     images = noise(2, 20, 30, 3)
     assert ON_DEVICE in str(on_gpu(gammacert.predict, brightness, images, preprocess=RESIZE))
-    monkeypatch.setattr(device_renderer, "geometry_of", with_another_filter)
+    monkeypatch.setattr(Resize, "geometry", with_another_filter)
     assert ON_DEVICE not in str(on_gpu(gammacert.predict, brightness, images, preprocess=RESIZE))
 
 

@@ -1,4 +1,4 @@
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import PIL.Image
@@ -12,8 +12,10 @@ from hypothesis import strategies as st
 from torchvision import transforms
 
 from gammacert.engine import resampling
-from gammacert.engine.resampling import Geometry, Resampler, cached_resampler, geometry_of
-from gammacert.pipeline.resizing import resize_and_crop
+from gammacert.engine.resampling import Resampler, cached_resampler
+from gammacert.models.hf_processors import as_steps
+from gammacert.models.timm_models import timm_resize
+from gammacert.pipeline.resizing import Geometry, Resize, resize_and_crop
 
 from samples import noise
 
@@ -61,8 +63,17 @@ def test_it_equals_torchs_uint8_resize_bit_for_bit(mode, source, size, margin):
     assert np.array_equal(resampled(pixels, Geometry(size, box, mode, "torch")), expected)
 
 
-def from_timm(**config):
-    return transforms.Compose(timm.data.create_transform(24, **config).transforms[:-2])
+def from_timm(size=(24, 24), **config):
+    usual = {"interpolation": "bicubic", "crop_pct": 0.9, "crop_mode": "center"}
+    config = usual | {"input_size": (3, *size)} | config
+    steps = timm.data.create_transform(**config).transforms[:-2]
+    return timm_resize(config), transforms.Compose(steps)
+
+
+def from_torchvision(size, crop, resampler):
+    steps = [transforms.Resize(size, transforms.InterpolationMode(resampler))] if size else []
+    reference = transforms.Compose([*steps, transforms.CenterCrop(crop)])
+    return resize_and_crop(size, crop, resampler), reference
 
 
 def from_processor(name, **steps):
@@ -72,36 +83,81 @@ def from_processor(name, **steps):
         values = processor(picture, return_tensors="pt")["pixel_values"][0]
         return PIL.Image.fromarray(values.byte().permute(1, 2, 0).numpy())
 
-    return apply
+    return as_steps(getattr(transformers, name)(**steps), 3, measure=False).resize, apply
 
 
 PIPELINES = {
-    "short side": lambda: resize_and_crop(28, (24, 24), "bicubic").apply,
-    "crop alone": lambda: resize_and_crop(None, (31, 24), "").apply,
-    "padding": lambda: resize_and_crop((9, 40), (24, 24), "nearest").apply,
-    "timm": lambda: from_timm(interpolation="bicubic", crop_pct=0.9),
-    "timm squash": lambda: from_timm(crop_mode="squash"),
-    "torchvision": lambda: transforms.Compose([transforms.Resize(20), transforms.CenterCrop(25)]),
+    "short side": partial(from_torchvision, 28, (24, 24), "bicubic"),
+    "crop alone": partial(from_torchvision, None, (31, 24), ""),
+    "padding": partial(from_torchvision, (9, 40), (24, 24), "nearest"),
+    "torchvision": partial(from_torchvision, 20, (25, 25), "bilinear"),
+    "timm": from_timm,
+    "timm oblong": partial(from_timm, (24, 32)),
+    "timm squash": partial(from_timm, crop_mode="squash"),
 }
+CROP = {"height": 25, "width": 23}
 # Each processor has a Pillow and a torchvision form, whose names depend on the release.
 for suffix in ("", "Pil" if hasattr(transformers, "ViTImageProcessorPil") else "Fast"):
     for family, steps in {
         "ViT": {"size": {"height": 24, "width": 20}},
         "ConvNext": {"size": {"shortest_edge": 24}},
-        "CLIP": {"size": {"shortest_edge": 20}, "crop_size": {"height": 25, "width": 23}},
+        "CLIP": {"size": {"shortest_edge": 20}, "crop_size": CROP},
+        "DeiT": {"size": {"height": 28, "width": 28}, "crop_size": CROP},
+        "TextNet": {"size": {"shortest_edge": 24}, "size_divisor": 8},
+        "Levit": {"size": {"shortest_edge": 24}, "crop_size": CROP},
+        "PoolFormer": {"size": {"shortest_edge": 24}, "crop_size": CROP},
+        "DPT": {
+            "size": {"height": 70, "width": 70},
+            "keep_aspect_ratio": True,
+            "ensure_multiple_of": 7,
+        },
     }.items():
         name = f"{family}ImageProcessor{suffix}"
-        PIPELINES[name] = lambda name=name, steps=steps: from_processor(name, **steps)
+        PIPELINES[name] = partial(from_processor, name, **steps)
 
 
 @pytest.mark.parametrize("name", PIPELINES)
-@settings(max_examples=15)
-@given(source=photo_sizes)
-@example(source=(24, 20)).via("a size that some pipelines leave alone")
-def test_the_geometry_of_a_real_pipeline_reproduces_it(name, source):
-    apply, pixels = PIPELINES[name](), noise(*source, 3)
-    expected = apply(PIL.Image.fromarray(pixels))
-    assert np.array_equal(resampled(pixels, geometry_of(apply, source)), expected)
+def test_the_geometry_of_a_real_pipeline_reproduces_it(name):
+    resize, reference = PIPELINES[name]()
+
+    @settings(max_examples=15)
+    @given(source=photo_sizes)
+    @example(source=(24, 20)).via("a size that some pipelines leave alone")
+    def check(source):
+        pixels = noise(*source, 3)
+        expected = reference(PIL.Image.fromarray(pixels))
+        assert np.array_equal(resampled(pixels, resize.geometry(source)), expected)
+
+    check()
+
+
+def test_timms_border_has_a_geometry_only_where_it_adds_no_coloured_border():
+    (resize, reference), pixels = from_timm(crop_mode="border"), noise(50, 52, 3)
+    expected = reference(PIL.Image.fromarray(pixels))
+    assert np.array_equal(resampled(pixels, resize.geometry((50, 52))), expected)
+    assert resize.geometry((50, 90)) is None
+
+
+@pytest.mark.parametrize("name", ["short side", "timm", "CLIPImageProcessor"])
+def test_an_image_that_is_too_thin_to_resize_has_no_geometry(name):
+    assert PIPELINES[name]()[0].geometry((1, 100_000)) is None
+
+
+def test_a_grey_processor_is_reproduced_too():
+    suffix = "" if hasattr(transformers, "ViTImageProcessorPil") else "Fast"
+    processor = getattr(transformers, f"ViTImageProcessor{suffix}")(
+        size=16, image_mean=[0.4], image_std=[0.2]
+    )
+    resize, pixels = as_steps(processor, 1, measure=False).resize, noise(50, 37, 1)
+    expected = resize.apply(PIL.Image.fromarray(pixels[..., 0]))
+    assert np.array_equal(resampled(pixels, resize.geometry((50, 37)))[..., 0], expected)
+
+
+def test_a_users_own_processor_has_no_geometry():
+    class Own(transformers.ViTImageProcessor):
+        pass
+
+    assert as_steps(Own(), 3, measure=False).resize.geometry((30, 40)) is None
 
 
 @pytest.mark.parametrize(
@@ -118,20 +174,10 @@ def test_the_geometry_of_a_real_pipeline_reproduces_it(name, source):
         lambda picture: picture.reduce(2),
     ],
 )
-def test_any_other_pipeline_has_no_geometry(apply):
-    assert geometry_of(apply, (30, 40)) is None
-
-
-def test_finding_a_geometry_leaves_pillow_alone_in_other_threads_and_afterwards():
-    white, seen = PIL.Image.new("L", (4, 4), 255), []
-
-    def apply(picture):
-        with ThreadPoolExecutor(1) as pool:
-            seen.append(pool.submit(white.resize, (1, 1)).result().tobytes())
-        return picture.resize((8, 6))
-
-    assert geometry_of(apply, (30, 40)) == Geometry((6, 8), (0, 0, 8, 6), "bicubic")
-    assert seen == [white.resize((1, 1)).tobytes()] == [b"\xff"]
+def test_a_rule_that_differs_from_the_pipeline_gives_no_geometry(apply):
+    plain = resize_and_crop((8, 8), None, "bicubic")
+    assert Resize(plain.apply, "").with_checked_rule(plain.rule).geometry((30, 40))
+    assert Resize(apply, "").with_checked_rule(plain.rule).geometry((30, 40)) is None
 
 
 def test_it_reads_no_value_back_from_the_device():

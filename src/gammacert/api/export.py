@@ -1,4 +1,4 @@
-"""A torch model as an ONNX file that describes itself."""
+"""Write a torch model as an ONNX file that describes itself."""
 
 import json
 import tempfile
@@ -8,12 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import PIL.Image
 import torch
 
 from gammacert.api.calling import with_options
 from gammacert.criteria.classify import Classify
-from gammacert.criteria.criterion import agree
+from gammacert.criteria.criterion import Rows, agree
 from gammacert.criteria.registry import CRITERIA
 from gammacert.criteria.scores import returns_logits, tensor_in
 from gammacert.engine.devices import evaluating
@@ -21,12 +20,12 @@ from gammacert.engine.onnx_export import exported
 from gammacert.errors import UsageError, describe
 from gammacert.extras import require
 from gammacert.models import description
-from gammacert.models.hf_processors import sample_picture
 from gammacert.models.loading import load_model
 from gammacert.models.model import Model
 from gammacert.models.onnx_graph import read_graph, task_of
 from gammacert.models.weights import read_metadata
 from gammacert.options import Request
+from gammacert.pipeline.input_shape import FOR_WHOLE_CLIPS, input_shape
 from gammacert.pipeline.normalising import Normaliser
 from gammacert.runs.loading import model_of
 from gammacert.runs.store import locked, write_whole
@@ -34,10 +33,6 @@ from gammacert.runs.tasks import task_name
 
 _CPU = torch.device("cpu")
 _CHECKED_ROWS = (1, 3, 8)
-_FOR_WHOLE_CLIPS = (
-    'A network of whole clips or volumes needs `--preprocess` with its `layout`, such as "ncdhw", '
-    "its `channels`, its `crop`, and as `frames` the number of frames or slices."
-)
 
 
 @with_options("export")
@@ -66,7 +61,8 @@ def export(request: Request) -> Path:
         raise UsageError(f"An ONNX file's name ends in .onnx, and {path} does not.")
     model = model_of(request)
     _check_exportable(model)
-    model, shape = _with_task(model, request.task), _input_shape(model)
+    model = _with_task(model, request.task)
+    shape = input_shape(model.preprocess, model.trained_shape or ())
     text = json.dumps(description.description_of(model) | {"model": model.fingerprint()})
     with locked(path, path.with_name(f".{path.name}.lock")), evaluating(model, _CPU):
         content = _as_onnx(model, shape, text)
@@ -85,24 +81,24 @@ def export(request: Request) -> Path:
 
 
 def _with_task(model: Model, task: object) -> Model:
-    """With all that the verbs would know of its task, which a graph does not show."""
+    """Give the model all that the verbs would know of its task, which a graph does not show."""
     if task is not None:
         if ":" in (task := task_name(task, model)):
             raise UsageError(
                 "A file cannot carry a task of your own. Give that `--task` to the verbs."
             )
-        CRITERIA[task]  # This refuses an unknown name.
         model = replace(model, task=None if task == "classify" else task)
     elif model.task is None and isinstance(model.threshold, list):
         model = replace(model, task="multi-label")
-    if model.task == "multi-label" and model.threshold is None and returns_logits(model):
+    has_findings = CRITERIA[model.task or "classify"].labels == "findings"
+    if has_findings and model.threshold is None and returns_logits(model):
         return replace(model, threshold=0.0)
     return model
 
 
 def _check_stands_alone(written: Model, path: Path, shape: tuple[int, ...]) -> None:
     """Refuse what the verbs would refuse. Other tasks take their tolerances from the verb."""
-    if (task := task_name(None, written)) not in ("classify", "multi-label", "segmentation"):
+    if not CRITERIA[task := task_name(None, written)].takes_threshold:
         return
     batch = _random_batch(written, 4, shape)
     try:
@@ -113,7 +109,7 @@ def _check_stands_alone(written: Model, path: Path, shape: tuple[int, ...]) -> N
             seeming = task_of(read_graph(path), network.output, network.output_shape)
             criterion = replace(criterion, returns_logits=seeming is None)
 
-        def rows(inputs: torch.Tensor) -> Any:
+        def rows(inputs: torch.Tensor) -> Rows:
             outputs = _outputs(written, inputs)
             return criterion.rows(outputs, len(outputs))
 
@@ -150,33 +146,8 @@ def _check_exportable(model: Model) -> None:
         )
 
 
-def _resized_samples(model: Model) -> list[PIL.Image.Image]:
-    """What its resizing makes of a wide, a tall and a large picture."""
-    resize, picture = model.preprocess.resize, sample_picture(model.preprocess.channels or 3)
-    sizes = ((130, 90), (67, 101), (613, 407))
-    return [resize.apply(picture.resize(size)) for size in sizes] if resize else []
-
-
-def _input_shape(model: Model) -> tuple[int, ...]:
-    """Of one input after the resizing, channels first."""
-    steps, trained = model.preprocess, model.trained_shape or ()
-    channels = steps.channels or (trained[0] if trained else None)
-    if steps.takes_clips and not steps.frames:
-        raise UsageError(f"An export is for inputs of one shape. {_FOR_WHOLE_CLIPS}")
-    if steps.length:
-        return channels or 1, steps.length
-    sizes = {picture.size[::-1] for picture in _resized_samples(model)}
-    size, *others = sizes or [steps.size or tuple(trained[1:])]
-    if others or len(size) != 2:
-        raise UsageError(
-            "An export is for inputs of one shape, and nothing says which. With `--preprocess`, "
-            "give the `crop` of an image, or the `length` of a sound. " + _FOR_WHOLE_CLIPS
-        )
-    return (steps.frames, channels or 3, *size) if steps.frames else (channels or 3, *size)
-
-
 class _Scores(torch.nn.Module):
-    """Libraries return the scores inside an object, which ONNX has no form for."""
+    """Takes the scores out of a library's output object, which ONNX has no form for."""
 
     def __init__(self, model: Model) -> None:
         super().__init__()
@@ -212,10 +183,10 @@ def _as_onnx(model: Model, shape: tuple[int, ...], text: str) -> bytes:
         file = onnx.load_from_string(exported(network, _normalised(model, example)))
     except Exception as error:  # The user's code runs here, and so do two exporters.
         has_depth = any(isinstance(part, torch.nn.Conv3d) for part in model.module.modules())
-        if has_depth and not model.preprocess.takes_clips:
+        if has_depth and _normalised(model, example).ndim < 5:
             raise UsageError(
                 f"{model.name} has 3-D convolutions, and cannot be exported for still images. "
-                f"{_FOR_WHOLE_CLIPS}"
+                f"{FOR_WHOLE_CLIPS}"
             ) from error
         raise UsageError(
             f"{model.name} cannot be exported for inputs of shape {shape} ({describe(error)}). "
@@ -233,15 +204,17 @@ def _as_onnx(model: Model, shape: tuple[int, ...], text: str) -> bytes:
 
 
 def _random_batch(model: Model, rows: int, shape: tuple[int, ...]) -> torch.Tensor:
-    """Seeded noise, from full scale in the first row to faint in the last."""
+    """Draw seeded noise, from full scale in the first row to faint in the last."""
     generator = torch.Generator().manual_seed(rows)
     batch = torch.empty(rows, *shape).uniform_(model.preprocess.lowest, 1, generator=generator)
     return batch * torch.logspace(0, -1.5, rows).view(-1, *[1] * len(shape))
 
 
 def _check_agreement(model: Model, written: Model, shape: tuple[int, ...]) -> None:
-    """On inputs and batch sizes that the exporter did not see."""
-    if _resized_samples(model) != _resized_samples(written):
+    """Refuse a file that differs from the model on inputs that the exporter did not see."""
+    ours, theirs = model.preprocess.resize, written.preprocess.resize
+    channels = model.preprocess.channels or 3
+    if (ours and ours.on_samples(channels)) != (theirs and theirs.on_samples(channels)):
         raise UsageError(
             "The model's resizing cannot be carried exactly. Nothing was written. Give size, crop "
             "and resampler with `--preprocess`."

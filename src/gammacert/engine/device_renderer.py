@@ -14,12 +14,13 @@ import torch
 from gammacert.engine import devices
 from gammacert.engine.failures import is_device_failure, release
 from gammacert.engine.renderer import LARGE_INPUT, Piece, Renderer
-from gammacert.engine.resampling import Geometry, cached_resampler, geometry_of
+from gammacert.engine.resampling import cached_resampler
 from gammacert.errors import InputError
-from gammacert.pipeline.media.tables import EIGHT_BIT_VALUES, TableSource
 from gammacert.pipeline.pipeline import Pipeline
 from gammacert.pipeline.queries import Query
-from gammacert.pipeline.sources import Source
+from gammacert.pipeline.resizing import Geometry
+from gammacert.pipeline.sources.source import Source
+from gammacert.pipeline.sources.tables import EIGHT_BIT_VALUES, TableSource
 
 _VALUES_AT_ONCE = 2**27
 """Before the resize, copies are held in float64, so large ones are made a few at a time."""
@@ -27,7 +28,7 @@ _NOISE_VALUES = 2**18
 
 
 def choose_renderer(pipeline: Pipeline, device: torch.device, first: Source | None) -> Renderer:
-    """The device's, if it equals the host's on the run's first input and is faster there."""
+    """Choose the device's renderer if it equals the host's on the first input, and is faster."""
     host = Renderer(pipeline, device)
     # A model's own `prepare` runs on the host, so copies from the device would have to come back.
     if first is None or pipeline.prepare is not None or not devices.is_accelerator(device):
@@ -67,7 +68,7 @@ class DeviceRenderer(Renderer):
 
     def _find_geometry(self, size: tuple[int, int]) -> Geometry | None:
         resize = self._steps.resize
-        return geometry_of(resize.apply, size) if resize and self._steps.eight_bit else None
+        return resize.geometry(size) if resize and self._steps.eight_bit else None
 
     def takes(self, piece: Piece) -> bool:
         source = piece.source
@@ -116,7 +117,7 @@ class DeviceRenderer(Renderer):
         return parts
 
     def _tables(self, pieces: list[Any]) -> torch.Tensor:
-        """(passes, 1 or 3, values) in float64, as `TableSource.tables` gives them."""
+        """Return the pieces' look-up tables on the device, as (passes, 1 or 3, values) float64."""
         transform = self.pipeline.transform
         usual = (
             p.source.values is EIGHT_BIT_VALUES and p.source.transform is transform for p in pieces
@@ -146,7 +147,7 @@ class DeviceRenderer(Renderer):
         return devices.upload(tables, self.device)
 
     def _group(self, pieces: list[Any], tables: torch.Tensor) -> list[torch.Tensor]:
-        """The copies of one large input, or of any number of small ones of one shape."""
+        """Make the copies of one large input, or of any number of small ones of one shape."""
         source, steps = pieces[0].source, self._steps
         geometry = self._geometry(source.size)
         resampler = cached_resampler(source.size, geometry, self.device) if geometry else None
@@ -182,7 +183,7 @@ class DeviceRenderer(Renderer):
         return parts
 
     def _index(self, pieces: list[Any]) -> torch.Tensor:
-        """Each piece's pixels. A large input goes to the device once, and stays there."""
+        """Upload each piece's pixels. A large input goes to the device once, and stays there."""
         source = pieces[0].source
         if source.index.size < LARGE_INPUT:
             return devices.upload(_signed(np.stack([p.source.index for p in pieces])), self.device)
@@ -192,7 +193,7 @@ class DeviceRenderer(Renderer):
         return self._large[source].expand(len(pieces), *source.index.shape)
 
     def _noise(self, pieces: list[Any], shape: tuple[int, ...]) -> torch.Tensor:
-        """A query's noise comes in blocks with seeds of their own, so batching cannot change it."""
+        """Draw the noise in blocks with seeds of their own, so that batching cannot change it."""
         parts, block = [], max(_NOISE_VALUES // math.prod(shape), 1)
         for source, query, start, stop in pieces:
             if query.noise is None:
@@ -214,11 +215,11 @@ class DeviceRenderer(Renderer):
 
 
 def _stacks_with(piece: Any) -> object:
-    """Equal for pieces whose copies one look-up can make."""
+    """Return a key that is equal for pieces whose copies one look-up can make."""
     index = piece.source.index
     return (index.shape, index.dtype) if index.size < LARGE_INPUT else piece.source
 
 
 def _signed(index: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-    """torch has few operations on unsigned integers of more than 8 bits."""
+    """Convert deep pixels to int32, since torch has few operations on wide unsigned integers."""
     return index if index.dtype == np.uint8 else index.astype(np.int32)

@@ -7,17 +7,17 @@ Every partial sum fits in 32 bits, so a float64 matrix product gets it exactly, 
 import math
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
-import PIL.Image
+import PIL
 import torch
 from numpy.typing import NDArray
 
+from gammacert.pipeline.resizing import Geometry, Size
+
 _Floats = NDArray[np.float64]
+_Filter = tuple[float, Callable[[_Floats], _Floats]]
 _BITS = 22
 _BLOCK_SPAN = 384
 """About how many source pixels one block of weights spans. Outside the blocks all are zero."""
@@ -25,24 +25,10 @@ _CACHE_BYTES = 256 * 1024**2
 _PILLOW_VERSION = tuple(map(int, PIL.__version__.split(".")[:2]))
 
 
-@dataclass(frozen=True)
-class Geometry:
-    """What a model's resizing does to images of one size."""
-
-    size: tuple[int, int]
-    """Height and width after resizing."""
-    box: tuple[int, int, int, int]
-    """Left, top, right and bottom of the crop that follows. Outside the image it holds zeros."""
-    resampler: str
-    """Pillow's name for it, in lower case."""
-    library: str = "pillow"
-    """Or "torch", for its antialiased resize of uint8 tensors on a CPU."""
-
-
 class Resampler:
-    """For images whose height and width are `source`. It never waits for the device."""
+    """Resizes and crops images of the size `source`. It never waits for the device."""
 
-    def __init__(self, source: tuple[int, int], geometry: Geometry, device: torch.device) -> None:
+    def __init__(self, source: Size, geometry: Geometry, device: torch.device) -> None:
         left, top, right, bottom = geometry.box
         down = _Pass(-2, source[0], range(top, bottom), geometry, device)
         across = _Pass(-1, source[1], range(left, right), geometry, device)
@@ -52,23 +38,21 @@ class Resampler:
         self._padding = (*across.padding, *down.padding)
 
     def __call__(self, pixels: torch.Tensor) -> torch.Tensor:
-        """`pixels` is `image[..., rows, columns]`, as whole numbers from 0 to 255 in float64.
+        """Resample `image[..., rows, columns]`, given as whole numbers from 0 to 255 in float64.
 
-        It is left unchanged, and is itself returned if there is nothing to do.
+        `pixels` is left unchanged, and is itself returned if there is nothing to do.
         """
         for one in self._passes:
             pixels = one(pixels)
         return torch.nn.functional.pad(pixels, self._padding) if any(self._padding) else pixels
 
 
-_cache: OrderedDict[tuple[Any, ...], Resampler] = OrderedDict()
+_cache: OrderedDict[tuple[Size, Geometry, torch.device], Resampler] = OrderedDict()
 _cache_lock = threading.Lock()
 
 
-def cached_resampler(
-    source: tuple[int, int], geometry: Geometry, device: torch.device
-) -> Resampler:
-    """The most recently used ones are kept: at most 512, and 256 MiB of weights."""
+def cached_resampler(source: Size, geometry: Geometry, device: torch.device) -> Resampler:
+    """Return a resampler from a cache that keeps the last 512, and at most 256 MiB of weights."""
     key = source, geometry, device
     with _cache_lock:
         if key in _cache:
@@ -80,8 +64,8 @@ def cached_resampler(
         return resampler
 
 
-def _vertical_first(source: tuple[int, int], geometry: Geometry) -> bool:
-    """The order decides the rounding, and Pillow has changed its rule twice."""
+def _vertical_first(source: Size, geometry: Geometry) -> bool:
+    """Whether the height is resized first. That decides the rounding, and varies by release."""
     (height, width), (new_height, new_width) = source, geometry.size
     if geometry.library != "pillow" or new_height >= height:
         return False
@@ -91,7 +75,7 @@ def _vertical_first(source: tuple[int, int], geometry: Geometry) -> bool:
 
 
 class _Pass:
-    """Along `axis`, -2 or -1: from `old` pixels to the `wanted` ones of the resized image."""
+    """Resamples along `axis`, -2 or -1, from `old` pixels to the `wanted` ones of the result."""
 
     def __init__(
         self, axis: int, old: int, wanted: range, geometry: Geometry, device: torch.device
@@ -130,7 +114,7 @@ class _Pass:
 
 
 def _dense(starts: NDArray[np.int64], weights: _Floats, most_columns: int) -> torch.Tensor:
-    """A matrix that holds each row of `weights` from that row's start onwards."""
+    """Build a matrix that holds each row of `weights` from that row's start onwards."""
     rows, taps = weights.shape
     matrix = np.zeros((rows, starts[-1] + taps))
     np.put_along_axis(matrix, starts[:, None] + np.arange(taps), weights, 1)
@@ -138,7 +122,7 @@ def _dense(starts: NDArray[np.int64], weights: _Floats, most_columns: int) -> to
 
 
 def _taps(old: int, new: int, geometry: Geometry) -> tuple[NDArray[np.int64], _Floats]:
-    """Each new pixel's first old pixel, and the weights of the old pixels from there on.
+    """Return each new pixel's first old pixel, and the weights of the old pixels from there on.
 
     The arithmetic is in the libraries' own order, since one last bit can move a filter's edge.
     """
@@ -162,8 +146,8 @@ def _taps(old: int, new: int, geometry: Geometry) -> tuple[NDArray[np.int64], _F
     return starts[:, 0], np.trunc(weights * 2**bits + np.copysign(0.5, weights)) / 2**bits
 
 
-def _piecewise(*pieces: tuple[float, Callable[[_Floats], _Floats]]) -> tuple[float, Any]:
-    """The radius and kernel of an even filter, from the formula that holds below each distance."""
+def _piecewise(*pieces: _Filter) -> _Filter:
+    """Return an even filter's radius and kernel, from its formula below each distance."""
 
     def kernel(offsets: _Floats) -> _Floats:
         distances, values = np.abs(offsets), np.zeros_like(offsets)
@@ -180,7 +164,7 @@ def _hamming(x: _Floats) -> _Floats:
     return np.where(x == 0, 1, np.sinc(x) * window)
 
 
-_FILTERS: dict[str, tuple[float, Callable[[_Floats], _Floats]]] = {
+_FILTERS: dict[str, _Filter] = {
     "box": (0.5, lambda x: ((x > -0.5) & (x <= 0.5)).astype(float)),
     "bilinear": _piecewise((1, lambda x: 1 - x)),
     "hamming": _piecewise((1, _hamming)),
@@ -202,107 +186,3 @@ _FILTERS: dict[str, tuple[float, Callable[[_Floats], _Floats]]] = {
         (4.5, lambda x: -1 / 288 * (x - 4.5) ** 2),
     ),
 }
-
-
-def geometry_of(
-    apply: Callable[[PIL.Image.Image], PIL.Image.Image], source: tuple[int, int]
-) -> Geometry | None:
-    """What `apply` does to RGB images of this height and width, without resizing one.
-
-    None unless that is at most one resize that `Resampler` can reproduce, and then a crop. The
-    resize is replaced by an image whose pixels spell their own position, which reveals the crop.
-    """
-    try:
-        blank = PIL.Image.new("RGB", source[::-1], None)
-        blank.putpixel((0, 0), _MARK)
-        with (probe := _Probe(source)), probe.replacing_pillows_resize():
-            result = apply(blank)
-        if probe.numbered is None:
-            probe.numbered = _numbered(source)
-            result = apply(probe.numbered.copy())
-        box = _crop_box(probe.numbered, result)
-    except Exception:  # A step that is not reproduced, or any failure of the model's own code.
-        return None
-    return Geometry(probe.numbered.size[::-1], box, probe.resampler, probe.library)
-
-
-_MARK = (37, 101, 203)
-"""A corner pixel that shows whether an image was flipped or recoloured before its resize."""
-_pillow_lock = threading.Lock()
-
-
-class _Probe(torch.overrides.TorchFunctionMode):
-    """Stands in for this thread's calls of Pillow's `resize` and torch's `interpolate`."""
-
-    def __init__(self, source: tuple[int, int]) -> None:
-        super().__init__()
-        self._source = source
-        self.numbered: PIL.Image.Image | None = None
-        self.resampler, self.library = "nearest", "pillow"
-
-    @contextmanager
-    def replacing_pillows_resize(self) -> Iterator[None]:
-        """On the class, because a Hugging Face processor resizes a new image of its own making."""
-        thread = threading.get_ident()
-
-        def resize(*arguments: Any, **options: Any) -> PIL.Image.Image:
-            ours = threading.get_ident() == thread
-            return (self._resize if ours else original)(*arguments, **options)
-
-        with _pillow_lock:
-            original = PIL.Image.Image.resize
-            PIL.Image.Image.resize = resize  # type: ignore[method-assign]
-            try:
-                yield
-            finally:
-                PIL.Image.Image.resize = original  # type: ignore[method-assign]
-
-    def _resize(
-        self,
-        picture: PIL.Image.Image,
-        size: tuple[int, int],
-        resample: int | None = None,
-        box: Any = None,
-        reducing_gap: float | None = None,
-    ) -> PIL.Image.Image:
-        name = "bicubic" if resample is None else PIL.Image.Resampling(resample).name.lower()
-        if box or reducing_gap or name not in (*_FILTERS, "nearest"):
-            raise NotImplementedError("this kind of resize")
-        self.resampler = name
-        return self._record(picture.size[::-1], picture.getpixel((0, 0)), size[::-1]).copy()
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is not torch.nn.functional.interpolate:
-            return func(*args, **kwargs or {})
-        (image,) = args[0]
-        if image.dtype != torch.uint8 or not kwargs["antialias"] or kwargs["align_corners"]:
-            raise NotImplementedError("this kind of resize")
-        self.resampler, self.library = kwargs["mode"], "torch"
-        numbered = self._record(image.shape[1:], tuple(image[:, 0, 0].tolist()), kwargs["size"])
-        return torch.from_numpy(np.array(numbered)).permute(2, 0, 1)[None]
-
-    def _record(self, old: tuple[int, ...], corner: Any, new: tuple[int, int]) -> PIL.Image.Image:
-        if self.numbered is not None or old != self._source or corner != _MARK:
-            raise NotImplementedError("a step before the resize")
-        self.numbered = _numbered(new)
-        return self.numbered
-
-
-def _numbered(size: tuple[int, int]) -> PIL.Image.Image:
-    """An image whose pixels count from 1 in reading order, with the lowest byte in red."""
-    height, width = size
-    if not 0 < height * width < 2**24:
-        raise NotImplementedError("more pixels than colours, or none")
-    numbers = np.arange(1, height * width + 1, dtype="<u4")
-    return PIL.Image.frombytes("RGB", (width, height), numbers.tobytes(), "raw", "RGBX")
-
-
-def _crop_box(numbered: PIL.Image.Image, result: PIL.Image.Image) -> tuple[int, int, int, int]:
-    """The crop that turns `numbered` into `result`. Raises if there is none."""
-    column, row, *_ = result.getbbox() or (0, 0)
-    number = int.from_bytes(result.crop((column, row, column + 1, row + 1)).tobytes(), "little")
-    top, left = divmod(number - 1, numbered.width)
-    box = (left - column, top - row, left - column + result.width, top - row + result.height)
-    if numbered.crop(box).tobytes() != result.tobytes():
-        raise NotImplementedError("a step other than a crop")
-    return box

@@ -1,4 +1,4 @@
-"""A .safetensors file whose metadata says what it is. docs/training.md gives the format."""
+"""Read and write .safetensors files that describe themselves, as docs/training.md specifies."""
 
 import dataclasses
 import json
@@ -20,13 +20,13 @@ _OWN_KEYS = ("mean", "std", "classes")
 
 
 def can_build(architecture: str) -> bool:
-    """A checkpoint must not be able to name a repository or a folder to load from."""
+    """Whether a checkpoint may name this architecture. It may name no repository or folder."""
     is_timms = architecture.startswith("timm:") and architecture.count(":") == 1
     return is_timms or architecture in (*BLOCKS, log_mel.ARCHITECTURE)
 
 
 def build(architecture: str, settings: dict[str, Any]) -> Model:
-    """An untrained model. `settings` holds its classes and any keys of a preprocessing file."""
+    """Build an untrained model. `settings` holds its classes and any preprocessing keys."""
     settings = read_settings(settings)
     classes, channels = [str(name) for name in settings["classes"]], settings.get("channels", 3)
     if architecture in BLOCKS:
@@ -80,7 +80,7 @@ def read_checkpoint(path: Path) -> Model:
 
 
 def checkpoint_bytes(model: Model, training: dict[str, Any], optimiser: Tensors) -> bytes:
-    """One that stands alone if the model has a recipe, and otherwise weights for that model."""
+    """Serialise a checkpoint. It stands alone if the model has a recipe, or else holds weights."""
     metadata = _for_a_model(model) if model.recipe is None else _standing_alone(model, model.recipe)
     tensors = model.module.state_dict() | {OPTIMISER + k: v for k, v in optimiser.items()}
     return safetensors.torch.save(

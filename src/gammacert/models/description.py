@@ -14,7 +14,7 @@ from gammacert.pipeline.preprocess_keys import PreprocessKeys
 from gammacert.pipeline.preprocessing import overridden, read_settings
 
 KEY = "gammacert"
-"""Of a file's metadata."""
+"""The description is stored under this key of a file's metadata."""
 FORMAT = 1
 _AS_THEY_ARE = ("classes", "aliases", "threshold", "task", "smoothing", "trained_shape")
 _RESIZE_KEYS = ("size", "crop", "resampler")
@@ -42,7 +42,7 @@ def description_of(model: Model) -> dict[str, Any]:
 
 
 def description_in(metadata: dict[str, str], path: Path) -> dict[str, Any]:
-    """Empty for a file that gammacert did not describe."""
+    """Read a file's description, which is empty if gammacert did not write one."""
     if KEY not in metadata:
         return {}
     try:
@@ -57,7 +57,7 @@ def description_in(metadata: dict[str, str], path: Path) -> dict[str, Any]:
 
 
 def as_described(model: Model, description: dict[str, Any], path: Path) -> Model:
-    """The network of `model`, with everything else as the file at `path` says."""
+    """Keep the network of `model`, and take everything else from the description of `path`."""
     if not description:
         return model
     if description.get("prepare") != (model.prepare is not None):

@@ -11,7 +11,7 @@ from gammacert.errors import UsageError
 from gammacert.models.outputs import BOX_PARTS, Wrapper
 
 Inputs = Callable[[torch.Tensor], Any]
-"""From one image or sound to the network's named inputs, each with a batch axis."""
+"""Turns one image or sound into the network's named inputs, each with a batch axis."""
 
 _EMBEDDINGS = ("image_embeds", "embeddings", "pooler_output", "last_hidden_state")
 _MOST_MASK_SCORES = 2**28
@@ -19,7 +19,7 @@ _MOST_MASK_SCORES = 2**28
 
 
 class AsInPipeline(Wrapper):
-    """In the network's own precision. Without `inputs`, the batch is its only input."""
+    """Runs a network in its own precision. Without `inputs`, the batch is its only input."""
 
     def __init__(self, network: Any, processor: Any, inputs: Inputs | None) -> None:
         super().__init__(network)
@@ -40,18 +40,18 @@ class AsInPipeline(Wrapper):
             )
 
 
-class MultiLabel(AsInPipeline):
+class Sigmoids(AsInPipeline):
     def forward(self, batch: torch.Tensor) -> Any:
         return super().forward(batch).logits.float().sigmoid()
 
 
-class Depth(AsInPipeline):
+class DepthMap(AsInPipeline):
     def forward(self, batch: torch.Tensor) -> Any:
         return super().forward(batch).predicted_depth.flatten(1)
 
 
-class Embedding(AsInPipeline):
-    """The pooled output, or where there is none, the whole of the last layer's."""
+class Features(AsInPipeline):
+    """Returns the pooled output, or where there is none, the whole of the last layer's."""
 
     def forward(self, batch: torch.Tensor) -> Any:
         # Of a model with a tower for text too, such as CLIP, only the other tower is run.
@@ -62,7 +62,7 @@ class Embedding(AsInPipeline):
 
 
 class PostProcessed(AsInPipeline):
-    """One image a call, so that none is padded.
+    """Has the processor read the outputs, for one image a call so that none is padded.
 
     The processor may enlarge an image many times over, so the size of the batch that arrives here
     says nothing about the memory that it would take at once.
@@ -87,7 +87,7 @@ class PostProcessed(AsInPipeline):
 class Detector(PostProcessed):
     step = "post_process_object_detection"
 
-    def forward(self, batch: torch.Tensor) -> Any:
+    def forward(self, batch: torch.Tensor) -> list[dict[str, torch.Tensor]]:
         found = self.each(batch, tuple(batch.shape[-2:]), threshold=0.0)
         return [{part: one[part] for part in BOX_PARTS} for one in found]
 
@@ -95,7 +95,7 @@ class Detector(PostProcessed):
 class Segmenter(PostProcessed):
     step = "post_process_semantic_segmentation"
 
-    def forward(self, batch: torch.Tensor) -> Any:
+    def forward(self, batch: torch.Tensor) -> torch.Tensor:
         sides = batch.shape[-2:]
         scale = min(
             math.sqrt(_MOST_MASK_SCORES / self.network.config.num_labels / sides.numel()), 1

@@ -1,4 +1,4 @@
-"""`hf:NAME`, with the preprocessing of its own image processor or feature extractor."""
+"""Load `hf:NAME`, with the preprocessing of its own image processor or feature extractor."""
 
 import hashlib
 import re
@@ -12,9 +12,10 @@ from gammacert.errors import UsageError, describe
 from gammacert.extras import require
 from gammacert.models import hf_outputs
 from gammacert.models.hf_outputs import AsInPipeline, Inputs, PostProcessed
-from gammacert.models.hf_processors import as_steps, process, sample_picture
+from gammacert.models.hf_processors import as_steps, process
 from gammacert.models.model import Model
 from gammacert.pipeline.preprocessing import Preprocess, as_picture, for_sound
+from gammacert.pipeline.resizing import sample_pictures
 
 _PROCESSORS_KEYS = {"size", "crop", "scale", "mean", "std", "channel_order"}
 _ARCHITECTURE_TASKS = {
@@ -27,8 +28,8 @@ _REDUCED = (torch.float16, torch.bfloat16)
 _READERS: dict[str | None, type[AsInPipeline]] = {
     "detection": hf_outputs.Detector,
     "segmentation": hf_outputs.Segmenter,
-    "embedding": hf_outputs.Embedding,
-    "multi-label": hf_outputs.MultiLabel,
+    "embedding": hf_outputs.Features,
+    "multi-label": hf_outputs.Sigmoids,
 }
 
 
@@ -68,7 +69,7 @@ def load_hugging_face(name: str, settings: dict[str, Any]) -> Model:
     return replace(model, rewritable=not processes)
 
 
-def is_from_transformers(found: Any) -> bool:
+def is_from_transformers(found: object) -> bool:
     return any(kind.__module__.startswith("transformers.") for kind in type(found).__mro__)
 
 
@@ -92,17 +93,17 @@ def _task(network: Any) -> str | None:
 
 
 def _forward(network: Any, processor: Any, inputs: Inputs | None = None) -> Any:
-    """The network itself, where its logits are its answer and it takes a float32 batch."""
+    """Wrap the network, unless its logits are its answer and it takes a float32 batch."""
     reader = _READERS.get(_task(network), AsInPipeline)
     if type(network).__name__.endswith("DepthEstimation"):
-        reader = hf_outputs.Depth
+        reader = hf_outputs.DepthMap
     if reader is AsInPipeline and inputs is None and network.dtype not in _REDUCED:
         return network
     return reader(network, processor, inputs)
 
 
 def from_transformers(found: Any, settings: dict[str, Any]) -> Model:
-    """A pipeline, or a model whose processor lies where the model was loaded from.
+    """Adapt a pipeline, or a model whose processor lies where the model was loaded from.
 
     `settings` is the user's preprocessing, which the caller applies to the result.
     """
@@ -130,7 +131,7 @@ def from_transformers(found: Any, settings: dict[str, Any]) -> Model:
         name=f"hf:{network.name_or_path}",
         source=hashlib.sha256(described.encode()).hexdigest(),
         task=task,
-        threshold=0.5 if task == "multi-label" else None,
+        threshold=0.5 if isinstance(model.forward, hf_outputs.Sigmoids) else None,
     )
 
 
@@ -160,7 +161,7 @@ def _image_model(network: Any, processor: Any, settings: dict[str, Any]) -> Mode
     config = getattr(network.config, "vision_config", network.config)
     channels = 1 if getattr(config, "num_channels", 3) == 1 else 3
     try:
-        takes_several = len(process(processor, sample_picture(channels))) > 1
+        takes_several = len(process(processor, next(sample_pictures(channels)))) > 1
     except Exception as error:
         raise UsageError(
             f"{type(processor).__name__} fails on an image of the model's {channels} channel(s) "

@@ -30,7 +30,7 @@ from gammacert.models.torchvision_models import (
 )
 from gammacert.models.weights import fill, head_of, read_metadata, read_weights, replace_head
 from gammacert.pipeline.preprocessing import overridden, read_settings
-from gammacert.python_code import imports_digest, load_object
+from gammacert.python_code import is_code, load_code
 
 
 @public
@@ -43,7 +43,7 @@ def load_model(
     threshold: float | Sequence[float] | None = None,
     output: str | int | None = None,
 ) -> Model:
-    """A `Model` from a name or path, a torch module or a function. Options override its own.
+    """Load a `Model` from a name or path, a torch module or a function. Options override its own.
 
     Args:
         model: Any MODEL of docs/models.md, or the object itself.
@@ -109,7 +109,7 @@ def _checked_threshold(threshold: Any) -> float | list[float] | None:
 
 
 def copied(model: Model) -> Model:
-    """With a module of its own, so that the caller's stays as it is."""
+    """Give the model a module of its own, so that the caller's stays as it is."""
     if not isinstance(model.forward, torch.nn.Module):
         return model
     try:
@@ -122,7 +122,7 @@ def copied(model: Model) -> Model:
 
 
 def _independent_copy(module: torch.nn.Module) -> torch.nn.Module:
-    """Functions are not copied, so through one that holds a layer, a copy would run the old one."""
+    """Copy a module, but refuse one with a function that would still run the original's layers."""
     parts = {id(part) for part in (*module.modules(), *module.parameters(), *module.buffers())}
     for layer in (duplicate := copy.deepcopy(module)).modules():
         for name, value in vars(layer).items():
@@ -171,13 +171,13 @@ def _from_text(
 
 
 def _from_code(spec: str, weights: Path | None, settings: dict[str, Any]) -> Model:
-    found, digest = load_object(spec)
-    model = _from_object(found, settings)
+    code = load_code(spec)
+    model = _from_object(code.value, settings)
     # The code may load a model that has a digest of its own, such as an ONNX file's.
-    imports = " ".join(filter(None, [imports_digest(spec), model.source]))
-    if weights is not None and ".py:" not in spec.lower():
+    imports = " ".join(filter(None, [code.imports_digest, model.source]))
+    if weights is not None and not is_code(spec):
         model = copied(model)  # The caller's program may have imported the same object.
-    return _with_weights(replace(model, source=digest, imports=imports or None), weights)
+    return _with_weights(replace(model, source=code.file_digest, imports=imports or None), weights)
 
 
 def _from_object(found: Any, settings: dict[str, Any]) -> Model:

@@ -8,7 +8,7 @@ _BANDS = 32
 
 
 def _mel_filters(rate: int, size: int) -> Tensor:
-    """Triangles that are evenly spaced on the mel scale, over the bins of an FFT."""
+    """Return triangular filters that are evenly spaced on the mel scale, over an FFT's bins."""
     mels = torch.log1p(torch.fft.rfftfreq(size, 1 / rate) / 700)
     places = mels / mels[-1] * (_BANDS + 1)
     return (1 - (places - torch.arange(1, _BANDS + 1)[:, None]).abs()).clamp(min=0)

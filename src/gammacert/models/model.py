@@ -59,7 +59,7 @@ class Model:
     smoothing: dict[str, Any] = field(default_factory=dict)
     """What it was trained under: the defaults for certifying and serving it."""
     trained_shape: Sequence[int] | None = None
-    """Of the inputs that it was trained on, after the resizing, channels first."""
+    """The shape of the inputs that it was trained on, after the resizing, channels first."""
     hides_weights: bool | None = None
     """Whether its fingerprint misses its weights, as behind an endpoint. Loading works this out."""
 
@@ -79,11 +79,11 @@ class Model:
         return replace(self, preprocess=replace(self.preprocess, **changes))
 
     def as_built_here(self) -> "Model":
-        """For a network that gammacert built, which no caller's program holds."""
+        """Mark the network as one that gammacert built, and that no caller's program holds."""
         return replace(self, movable=True, rewritable=True, layout_known=True)
 
     def describe_preprocessing(self) -> str:
-        """All steps before the network, in words."""
+        """Describe in words all the steps before the network."""
         return self.preprocess.described(self.prepare is not None)
 
     def class_names(self) -> list[Sequence[str]]:
@@ -91,7 +91,7 @@ class Model:
         return [(name, *more) for name, more in zip(self.classes or (), aliases, strict=True)]
 
     def fingerprint(self) -> str | None:
-        """None for a function about which nothing is known but what it returns."""
+        """Digest the weights and the source. Return None for a function that shows neither."""
         tensors = [*_tensors(self.forward), *_tensors(self.prepare)]
         if not tensors and not self.source:
             return None
@@ -103,20 +103,20 @@ class Model:
         return digest.hexdigest()
 
 
-def holders(function: Any) -> list[Any]:
-    """A module, a method's module, or what a function refers to by name."""
+def holders(function: object) -> list[object]:
+    """List what may hold a callable's weights: itself, its object, or what it refers to by name."""
     if inspect.isfunction(function):
         names = inspect.getclosurevars(function)
         return [value for _, value in sorted({**names.globals, **names.nonlocals}.items())]
     return [getattr(function, "__self__", function)]
 
 
-def has_parameters(function: Any) -> bool:
+def has_parameters(function: object) -> bool:
     modules = (one for one in holders(function) if isinstance(one, torch.nn.Module))
     return any(next(module.parameters(), None) is not None for module in modules)
 
 
-def _tensors(function: Any) -> Iterator[torch.Tensor]:
+def _tensors(function: object) -> Iterator[torch.Tensor]:
     for holder in holders(function):
         values = holder.state_dict().values() if isinstance(holder, torch.nn.Module) else [holder]
         yield from (value for value in values if isinstance(value, torch.Tensor))

@@ -1,13 +1,16 @@
-"""What an ONNX file's graph tells without being run."""
+"""Read what an ONNX file's graph tells without being run."""
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gammacert.errors import UsageError
 from gammacert.extras import require
 from gammacert.models.outputs import BOX_PARTS
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 _QUANTISING = re.compile(r"[Qq]uant|Integer|NBits|Bnb4|^Q[A-Z]")
 _RESHAPING = {"Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze"}
@@ -24,17 +27,13 @@ _NAMED_TASKS = {
 _BOX_NAMES = ("box", "score|conf", "label|class")
 
 
-def read_graph(path: Path) -> Any:
-    """The file's `ModelProto`, without weights that lie in other files."""
+def read_graph(path: Path) -> "ModelProto":
+    """Read the file, without any weights that lie in other files."""
     return require("onnx", "onnx").load(path, format="protobuf", load_external_data=False)
 
 
-def metadata_of(model: Any) -> dict[str, str]:
-    return {entry.key: entry.value for entry in model.metadata_props}
-
-
 def _parts(message: Any, kind: str) -> Iterator[Any]:
-    """Every message of this kind, also in subgraphs, functions and nodes' attributes."""
+    """Yield every message of this kind, also from subgraphs, functions and nodes' attributes."""
     if message.DESCRIPTOR.name == kind:
         yield message
     # Listing a tensor's fields would copy its weights.
@@ -44,8 +43,8 @@ def _parts(message: Any, kind: str) -> Iterator[Any]:
                 yield from _parts(part, kind)
 
 
-def external_files(model: Any) -> list[str]:
-    """The files that hold its weights, relative to its folder."""
+def external_files(model: "ModelProto") -> list[str]:
+    """List the files that hold a model's weights, relative to its folder."""
     names = {
         entry.value
         for tensor in _parts(model, "TensorProto")
@@ -59,7 +58,7 @@ def external_files(model: Any) -> list[str]:
     return sorted(names)
 
 
-def is_quantised(model: Any) -> bool:
+def has_quantised_nodes(model: "ModelProto") -> bool:
     return any(_QUANTISING.search(node.op_type) for node in _parts(model, "NodeProto"))
 
 
@@ -69,7 +68,7 @@ def _task_of_name(name: str) -> str | None:
 
 
 def task_of_names(outputs: list[str]) -> str | None:
-    """The task of a model whose outputs, by their names, include no scores for a whole input."""
+    """Recognise the task of a model whose outputs, by their names, include no class scores."""
     tasks = [_task_of_name(name) for name in outputs]
     if "detection" in tasks:
         return "detection"
@@ -77,14 +76,14 @@ def task_of_names(outputs: list[str]) -> str | None:
 
 
 def box_outputs(outputs: list[str]) -> dict[str, str] | None:
-    """Which outputs are a detector's boxes, scores and labels, if their names leave no doubt."""
+    """Find the outputs that are a detector's boxes, scores and labels, if the names are clear."""
     found = [[name for name in outputs if re.search(words, name.lower())] for words in _BOX_NAMES]
     names = [matches[0] for matches in found if len(matches) == 1]
     return dict(zip(BOX_PARTS, names, strict=True)) if len(set(names)) == len(found) else None
 
 
-def task_of(model: Any, output: str, shape: list[int | None]) -> str | None:
-    """What this output is, if it can be recognised as something other than class scores.
+def task_of(model: "ModelProto", output: str, shape: list[int | None]) -> str | None:
+    """Return the task of this output, if it can be recognised as other than class scores.
 
     A shape alone never decides that: a detector's raw head has the shape of a segmenter's scores.
     """

@@ -1,4 +1,4 @@
-"""An .onnx file. Its input's shape and type give the layout, the size and the scale."""
+"""Load an .onnx file. Its input's shape and type give the layout, the size and the scale."""
 
 import glob
 import hashlib
@@ -12,13 +12,7 @@ import numpy as np
 from gammacert.errors import UsageError, describe
 from gammacert.models.description import as_described, description_in
 from gammacert.models.model import Model
-from gammacert.models.onnx_graph import (
-    external_files,
-    is_quantised,
-    metadata_of,
-    read_graph,
-    task_of,
-)
+from gammacert.models.onnx_graph import external_files, has_quantised_nodes, read_graph, task_of
 from gammacert.models.onnx_network import (
     CUDA,
     OnnxNetwork,
@@ -36,20 +30,20 @@ _FEWEST_LEVELS = 100
 
 
 def load_onnx(path: Path, settings: dict[str, Any], output: str | int | None) -> Model:
-    """`settings` is the user's preprocessing, which decides where the shape leaves a doubt."""
+    """Load a file. The user's preprocessing `settings` decide where the shape leaves a doubt."""
     network = OnnxNetwork(path, output=output)
     graph = read_graph(path)
     source = _digest(path, external_files(graph))
     if len(network.outputs) > 1 and network.output != "logits":
         source += f" output {network.output}"
-    exported = description_in(metadata_of(graph), path)
+    exported = description_in({entry.key: entry.value for entry in graph.metadata_props}, path)
     model = Model(
         network,
         preprocess=_steps(network, exported.get("preprocess", {}) | settings),
         source=source,
         fixed_batch=network.shape[0] or 1,
         task=task_of(graph, network.output, network.output_shape),
-        quantised=is_quantised(graph),
+        quantised=has_quantised_nodes(graph),
         movable=CUDA in onnx_runtime().get_available_providers(),
         rewritable=True,
         layout_known=True,
@@ -87,7 +81,7 @@ def _steps(network: OnnxNetwork, settings: dict[str, Any]) -> Preprocess:
 
 
 def _takes_images(sides: list[int | None], settings: dict[str, Any]) -> bool:
-    """For an input of one or two axes, which may as well be a sound."""
+    """Whether an input of one or two axes is an image, and not a sound."""
     if settings.keys() & {"sample_rate", "length"} or settings.get("layout") in ("nl", "ncl"):
         return False
     if settings.keys() & {"layout", "size", "crop"}:
@@ -102,7 +96,7 @@ def _length(sides: list[int | None]) -> int | None:
 
 
 def _flat_channels(sides: list[int | None]) -> int | None:
-    """Of the square image that has so many values."""
+    """Return the channels of the square image that has as many values as a flat input, if any."""
     length = _length(sides) or 0
     fitting = (count for count in (1, 3) if count * math.isqrt(length // count) ** 2 == length)
     return next(fitting, None) if length else None

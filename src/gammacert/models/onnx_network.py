@@ -26,7 +26,7 @@ _TYPES = {"float": "float32", "double": "float64"} | {
 
 
 def onnx_runtime() -> ModuleType:
-    """The one way to import ONNX Runtime, so that it sends no telemetry."""
+    """Import ONNX Runtime so that it sends no telemetry. Nothing else may import it."""
     # Its uploader is created as it starts, unless this is set. The call covers Windows' tracing.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     runtime = require("onnxruntime", "onnx")
@@ -35,7 +35,7 @@ def onnx_runtime() -> ModuleType:
 
 
 class OnnxNetwork:
-    """So many `threads` may call it at once, and they share the cores.
+    """Runs an ONNX graph. Up to `threads` threads may call it at once, and share the cores.
 
     It runs at most `rows` at a time, unless the model fixes its batch size. It returns the one
     `output`, in the graph's own type, so that a class index stays an integer. Without one, a
@@ -105,7 +105,7 @@ class OnnxNetwork:
         return False
 
     def in_threads(self, threads: int, rows: int | None) -> "OnnxNetwork":
-        """The same graph and output, with sessions of its own."""
+        """Return the same graph and output with sessions of its own."""
         other = OnnxNetwork(self.source, threads, rows, self._asked)
         other._folder = self._folder
         return other
@@ -189,7 +189,7 @@ class OnnxNetwork:
         return outputs[0].reshape(rows, -1) if is_vector else outputs[0]
 
     def _shaped(self, batch: torch.Tensor) -> torch.Tensor:
-        """For inputs that no layout names: flat, without a channel axis, or channels last."""
+        """Reshape for an input that no layout names: flat, with no channels, or channels last."""
         sides = self.shape[1:]
         if is_flat(sides):
             return batch.reshape(len(batch), *(1 if side == 1 else -1 for side in sides))

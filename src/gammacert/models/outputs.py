@@ -14,7 +14,7 @@ BOX_PARTS = ("boxes", "scores", "labels")
 
 
 class Wrapper(torch.nn.Module):
-    """Holds a library's network as its child, which so is moved, evaluated and fingerprinted."""
+    """Holds a library's network as its child, so that it is moved and fingerprinted with this."""
 
     def __init__(self, network: Any) -> None:
         super().__init__()
@@ -22,7 +22,7 @@ class Wrapper(torch.nn.Module):
 
 
 def position_of(output: str | int, names: Sequence[str]) -> int:
-    """Where `output` is among `names`. It is a name, or else a position counted from 0."""
+    """Find `output` among `names`. It is a name, or else a position counted from 0."""
     if isinstance(output, str) and output in names:
         return names.index(output)
     if str(output).isdecimal() and int(output) < len(names):
@@ -52,7 +52,7 @@ class _OneOutput(torch.nn.Module):
 
 
 def with_output(model: Model, output: str | int) -> Model:
-    """The model that returns only this item of its tuple, list or dictionary."""
+    """Make the model return only this item of its tuple, list or dictionary."""
     whole = model.fingerprint()
     return dataclasses.replace(
         model,

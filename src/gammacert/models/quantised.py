@@ -1,7 +1,6 @@
 """Recognise a torch model that rounds inside."""
 
 import re
-from typing import Any
 
 import torch
 
@@ -14,7 +13,7 @@ _ROUNDING_CLASS = re.compile(
 )
 
 
-def is_quantised(forward: Any) -> bool:
+def is_quantised(forward: object) -> bool:
     modules = [one for one in holders(forward) if isinstance(one, torch.nn.Module)]
     parts = [part for module in modules for part in module.modules()]
     return _calls_rounding(forward) or any(map(_rounds, parts))
@@ -34,6 +33,6 @@ def _rounds(part: torch.nn.Module) -> bool:
     )
 
 
-def _calls_rounding(function: Any) -> bool:
+def _calls_rounding(function: object) -> bool:
     names = getattr(getattr(function, "__code__", None), "co_names", ())
     return any(map(_ROUNDING_CALL.search, names))

@@ -1,26 +1,34 @@
-"""`timm:NAME`, with the preprocessing that timm itself gives it."""
+"""Load `timm:NAME`, with the preprocessing that timm itself gives it."""
 
 import dataclasses
 import math
-from functools import partial
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
+import PIL.Image
 
 from gammacert.errors import UsageError, describe
 from gammacert.extras import require
 from gammacert.models.model import Model
 from gammacert.models.weights import Tensors, fill, read_weights
 from gammacert.pipeline.preprocessing import Preprocess
-from gammacert.pipeline.resizing import Resize, check_enlargement
+from gammacert.pipeline.resizing import (
+    Geometry,
+    Resize,
+    Size,
+    centre_box,
+    check_enlargement,
+    resized_size,
+)
 
 _DATA_ARGUMENTS = ("input_size", "img_size", "mean", "std", "interpolation", "crop_pct")
-"""Those of timm's training script that change its preprocessing."""
+"""These arguments of timm's training script change its preprocessing."""
 
 
 def load_timm(name: str, weights: Path | None, settings: dict[str, Any]) -> Model:
-    """`settings` is the user's preprocessing, which may tell the size that it was tuned at."""
+    """Load a model. The user's preprocessing `settings` may tell the size that it was tuned at."""
     timm = require("timm", "timm")
     network = _create(timm, name, pretrained=weights is None)
     if weights is None:
@@ -37,8 +45,10 @@ def load_timm(name: str, weights: Path | None, settings: dict[str, Any]) -> Mode
     return model.with_steps(assumes_eight_bit=True)
 
 
-def _fine_tuned(timm: Any, name: str, usual: Any, path: Path, settings: dict[str, Any]) -> Model:
-    """`usual` is the architecture with its default arguments."""
+def _fine_tuned(
+    timm: ModuleType, name: str, usual: Any, path: Path, settings: dict[str, Any]
+) -> Model:
+    """Build the network that a file's weights fit. `usual` has the architecture's defaults."""
     tensors, trained_with = read_weights(path, usual)
     if trained_with.get("model_kwargs"):
         raise UsageError(
@@ -64,7 +74,7 @@ def _fine_tuned(timm: Any, name: str, usual: Any, path: Path, settings: dict[str
 
 
 def _sizes(usual: Any, tensors: Tensors) -> dict[str, Any]:
-    """A fine-tuned model has its own number of classes, and perhaps of channels."""
+    """Read from the weights a fine-tuned model's number of classes, and of channels."""
     config, sizes = usual.pretrained_cfg, {}
     head, stem = (
         f"{layer[0] if isinstance(layer, tuple | list) else layer}.weight"
@@ -81,7 +91,7 @@ def _sizes(usual: Any, tensors: Tensors) -> dict[str, Any]:
 
 
 def _tuned_side(usual: Any, tensors: Tensors) -> int | None:
-    """The side of the square images that a vision transformer's positions are for, if unusual."""
+    """Return the side of the square images that a vision transformer was tuned for, if unusual."""
     tuned, default = tensors.get("pos_embed"), usual.state_dict().get("pos_embed")
     grid = getattr(getattr(usual, "patch_embed", None), "grid_size", None)
     if tuned is None or default is None or not grid or tuned.ndim != 3:
@@ -105,7 +115,7 @@ def untrained_timm(name: str, classes: int | None, channels: int | None) -> Mode
     return Model(network, preprocess=steps, source=name)
 
 
-def _create(timm: Any, name: str, **arguments: Any) -> Any:
+def _create(timm: ModuleType, name: str, **arguments: Any) -> Any:
     try:
         return timm.create_model(name, **arguments)
     except Exception as error:  # The hub's client has errors of its own.
@@ -115,36 +125,47 @@ def _create(timm: Any, name: str, **arguments: Any) -> Any:
         ) from error
 
 
-def _preprocess(timm: Any, network: Any, config: dict[str, Any] | None = None) -> Preprocess:
+def _preprocess(timm: ModuleType, network: Any, config: dict[str, Any] | None = None) -> Preprocess:
     config = config or timm.data.resolve_model_data_config(network)
     channels, mean, std = config["input_size"][0], tuple(config["mean"]), tuple(config["std"])
     return Preprocess(timm_resize(config), True, channels=channels, mean=mean, std=std)
 
 
 def timm_resize(config: dict[str, Any]) -> Resize:
-    """That of one of timm's data configurations."""
+    """Build the resizing of one of timm's data configurations."""
     config = {key: config[key] for key in ("input_size", "interpolation", "crop_pct", "crop_mode")}
-    pipeline = require("timm", "timm").data.create_transform(**config)
     # The last two steps make a tensor and normalise it, which is done for whole batches.
-    pipeline.transforms = pipeline.transforms[:-2]
-    if config["crop_mode"] == "border":
-        pipeline.transforms.insert(0, lambda picture: picture.convert("RGB"))
-    _, height, width = config["input_size"]
-    if config["crop_mode"] not in ("border", "squash"):
-        short_side = int(max(height, width) / config["crop_pct"])
-        pipeline.transforms.insert(0, partial(check_enlargement, short_side=short_side))
+    resizing, cropping = require("timm", "timm").data.create_transform(**config).transforms[:-2]
+    mode, (_, height, width) = config["crop_mode"], config["input_size"]
+    short_side = 0 if mode in ("border", "squash") else int(max(height, width) / config["crop_pct"])
+
+    def apply(picture: PIL.Image.Image) -> PIL.Image.Image:
+        check_enlargement(picture.size[::-1], short_side)
+        return cropping(resizing(picture.convert("RGB") if mode == "border" else picture))
+
+    def rule(source: Size) -> Geometry:
+        check_enlargement(source, short_side)
+        if hasattr(resizing, "longest"):  # It keeps the ratio, and fills or fits inside its size.
+            ratios = source[0] / resizing.size[0], source[1] / resizing.size[1]
+            ratio = max(ratios) if resizing.longest else min(ratios)
+            size = round(source[0] / ratio), round(source[1] / ratio)
+        else:
+            size = resized_size(source, resizing.size)
+        if mode == "border" and (size[0] < height or size[1] < width):
+            raise ValueError("the border is not black")
+        return Geometry(size, centre_box(size, (height, width)), resizing.interpolation.value)
+
     text = (
-        f"{config['interpolation']} resize and {config['crop_mode']} crop of "
-        f"{config['crop_pct']} to {height} x {width}"
+        f"{config['interpolation']} resize and {mode} crop of {config['crop_pct']} to "
+        f"{height} x {width}"
     )
-    if config["crop_mode"] != "center" or height != width:
-        return Resize(pipeline, text, settings={"timm": config})
     # The usual case has plain keys, so that a file which carries it can be read without timm.
     keys = {"size": short_side, "resampler": config["interpolation"], "crop": height}
-    return Resize(pipeline, text, settings=keys)
+    settings = keys if mode == "center" and height == width else {"timm": config}
+    return Resize(apply, text, settings=settings).with_checked_rule(rule)
 
 
-def _with_names(timm: Any, model: Model) -> Model:
+def _with_names(timm: ModuleType, model: Model) -> Model:
     config = model.forward.pretrained_cfg  # type: ignore[attr-defined]
     if config.get("label_names"):
         return dataclasses.replace(model, classes=config["label_names"])

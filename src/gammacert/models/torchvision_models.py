@@ -1,8 +1,8 @@
-"""`torchvision:NAME`, with its weights' own transforms and class names; and PIL pipelines."""
+"""Load `torchvision:NAME` with its weights' transforms and classes, and adapt PIL pipelines."""
 
 import dataclasses
-from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -17,7 +17,7 @@ from gammacert.pipeline.resizing import resize_and_crop
 
 
 def load_torchvision(spec: str, path: Path | None) -> Model:
-    """`spec` is an architecture, or one with its weights: `resnet50.IMAGENET1K_V1`."""
+    """Load an architecture, which `spec` may name with its weights: `resnet50.IMAGENET1K_V1`."""
     models = require("torchvision.models", "torchvision")
     name, _, version = spec.lower().partition(".")
     families = {"classify": models, "detection": models.detection}
@@ -52,7 +52,7 @@ def _steps(preset: Any) -> Preprocess:
     return dataclasses.replace(steps, resize=resize, mean=tuple(preset.mean), std=tuple(preset.std))
 
 
-def _downloaded(models: Any, name: str, weights: Any) -> Any:
+def _downloaded(models: ModuleType, name: str, weights: Any) -> torch.nn.Module:
     try:
         return models.get_model(name, weights=weights, progress=False)
     except Exception as error:  # A download can fail in many ways.
@@ -62,7 +62,9 @@ def _downloaded(models: Any, name: str, weights: Any) -> Any:
         ) from error
 
 
-def _fine_tuned(models: Any, name: str, task: str, preset: Any, path: Path) -> torch.nn.Module:
+def _fine_tuned(
+    models: ModuleType, name: str, task: str, preset: Any, path: Path
+) -> torch.nn.Module:
     if task == "detection" or name in ("googlenet", "inception_v3"):
         unknown = "image size, anchors and thresholds" if task == "detection" else "transform_input"
         raise UsageError(
@@ -83,7 +85,7 @@ def _fine_tuned(models: Any, name: str, task: str, preset: Any, path: Path) -> t
 
 
 class _Detector(Wrapper):
-    """One image a call, since it may enlarge each many times over."""
+    """Runs a detector on one image a call, since it may enlarge each many times over."""
 
     def forward(self, batch: torch.Tensor) -> list[dict[str, torch.Tensor]]:
         found = (self.network([image])[0] for image in batch)
@@ -101,18 +103,14 @@ def with_torchvision_task(model: Model) -> Model:
 
 
 def with_pictures_for_prepare(model: Model) -> Model:
-    """A `Compose` that turns a PIL image into a tensor, and takes no tensor, gets PIL images."""
-    for step in getattr(model.prepare, "transforms", ()):
+    """Give PIL images to a `Compose` that turns them into tensors, and takes no tensor itself."""
+    steps: Any = model.prepare
+    for step in getattr(steps, "transforms", ()):
         kind = type(step)
         if kind.__name__ == "ToPILImage":
             break
         # Their namesakes in torchvision's v2 let a tensor through, as `prepare` promises one.
         if kind.__name__ in ("ToTensor", "PILToTensor") and ".v2." not in kind.__module__:
-            assert model.prepare is not None
-            model = dataclasses.replace(model, prepare=_on_pictures(model.prepare))
+            model = dataclasses.replace(model, prepare=lambda one: steps(as_picture(one)).float())
             return model.with_steps(eight_bit=True, assumes_eight_bit=True)
     return model
-
-
-def _on_pictures(steps: Callable[[Any], torch.Tensor]) -> Callable[[torch.Tensor], torch.Tensor]:
-    return lambda image: steps(as_picture(image)).float()

@@ -1,4 +1,4 @@
-"""Weights from a file, without running any code that the file may hold."""
+"""Read weights from a file, without running any code that the file may hold."""
 
 import argparse
 import re
@@ -21,14 +21,14 @@ _TRAINING_ONLY = re.compile("loss|criterion|metric")
 
 
 def read_safetensors(path: Path, optimiser: bool = False) -> Tensors:
-    """The network's tensors, or else the optimiser's."""
+    """Read the network's tensors or, with `optimiser`, the optimiser's."""
     with _opened(path) as file:
         names = [name for name in file.keys() if name.startswith(OPTIMISER) == optimiser]  # noqa: SIM118
         return {name.removeprefix(OPTIMISER): file.get_tensor(name) for name in names}
 
 
 def read_metadata(path: Path) -> dict[str, str]:
-    """Empty for a file of another format than safetensors."""
+    """Read a safetensors file's metadata. A file of any other format has none."""
     if path.suffix.lower() != ".safetensors":
         return {}
     with _opened(path) as file:
@@ -45,7 +45,7 @@ def _opened(path: Path) -> Iterator[Any]:
 
 
 def read_weights(path: Path, network: torch.nn.Module) -> tuple[Tensors, dict[str, Any]]:
-    """A state dict from safetensors or torch.save, also from inside a training checkpoint.
+    """Read a state dict from safetensors or torch.save, also from inside a training checkpoint.
 
     Its names are made those of `network`. With it come any arguments of timm's training script.
     """
@@ -77,7 +77,7 @@ def read_weights(path: Path, network: torch.nn.Module) -> tuple[Tensors, dict[st
 
 
 def _renamed(tensors: Tensors, wanted: list[str], path: Path) -> Tensors:
-    """Without the prefix that a wrapper, such as Lightning's or DataParallel, puts on each name."""
+    """Drop the prefix that a wrapper, such as Lightning's or DataParallel, puts on each name."""
     names = {_WRAPPERS.sub("", name): name for name in wanted}
     tensors = {_WRAPPERS.sub("", name): value for name, value in tensors.items()}
     matches = Counter(
@@ -106,14 +106,14 @@ def _renamed(tensors: Tensors, wanted: list[str], path: Path) -> Tensors:
 
 
 def replace_head(network: torch.nn.Module, classes: int) -> None:
-    """With a random one of so many outputs. It must have a head."""
+    """Replace the network's head, which it must have, with a random one for so many classes."""
     name = head_of(network) or ""
     inputs = network.get_parameter(f"{name}.weight").shape[1]
     network.set_submodule(name, torch.nn.Linear(inputs, classes))
 
 
 def head_of(network: torch.nn.Module) -> str | None:
-    """The name of its last layer with parameters, if that is linear."""
+    """Return the name of the network's last layer with parameters, if that layer is linear."""
     layers = [pair for pair in network.named_modules() if list(pair[1].parameters(recurse=False))]
     return layers[-1][0] if layers and isinstance(layers[-1][1], torch.nn.Linear) else None
 

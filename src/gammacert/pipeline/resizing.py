@@ -1,15 +1,47 @@
-"""A model's own resizing and cropping."""
+"""A model's own resizing and cropping, both as a function of a picture and as geometry."""
 
-import dataclasses
-from collections.abc import Callable
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import PIL.Image
+import torch
 
 from gammacert.pipeline.transforms.rescale import RESAMPLERS
 
+Size = tuple[int, int]
+"""A height and a width, in that order."""
+
 _MOST_ENLARGED_PIXELS = 2**25
+_SAMPLE_SIZES = ((90, 130), (101, 67), (407, 613), (40, 40), (21, 95))
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """What a model's resizing does to images of one size: one resize, and then one crop."""
+
+    size: Size
+    """The size after resizing."""
+    box: tuple[int, int, int, int]
+    """The left, top, right and bottom of the crop. Outside the image it holds zeros."""
+    resampler: str
+    """Pillow's name for the filter, in lower case."""
+    library: str = "pillow"
+    """Whose arithmetic it is: "pillow", or "torch" for its antialiased resize of uint8 tensors."""
+
+    def apply(self, picture: PIL.Image.Image) -> PIL.Image.Image:
+        if self.size == picture.size[::-1]:
+            return picture.crop(self.box)
+        if self.library == "pillow":
+            return picture.resize(self.size[::-1], RESAMPLERS[self.resampler]).crop(self.box)
+        batch = torch.tensor(np.atleast_3d(np.asarray(picture))).permute(2, 0, 1)[None]
+        (new,) = torch.nn.functional.interpolate(
+            batch, self.size, mode=self.resampler, antialias=True
+        )
+        return PIL.Image.fromarray(new.permute(1, 2, 0).squeeze(2).numpy()).crop(self.box)
 
 
 @dataclass(frozen=True)
@@ -20,40 +52,83 @@ class Resize:
     text: str
     channel_order: str = "rgb"
     """The order of the pipeline that `text` names, which so needs no further mention."""
-    settings: dict[str, Any] | None = dataclasses.field(default=None, compare=False)
-    """From which a file's reader builds it again: preprocessing keys, or a library's own."""
+    settings: dict[str, Any] | None = field(default=None, compare=False)
+    """The preprocessing keys, or a library's own, from which a file's reader builds it again."""
+    rule: Callable[[Size], Geometry] | None = field(default=None, compare=False)
+    """Gives the geometry for an image's size, and raises ValueError for a size that has none."""
+
+    def geometry(self, source: Size) -> Geometry | None:
+        """Return exactly what `apply` does to an image of this size, or None if that is unknown."""
+        with suppress(ValueError):
+            return self.rule(source) if self.rule else None
+        return None
+
+    def on_samples(self, channels: int) -> list[PIL.Image.Image]:
+        return [self.apply(picture) for picture in sample_pictures(channels)]
+
+    def with_checked_rule(self, rule: Callable[[Size], Geometry], channels: int = 3) -> "Resize":
+        """Adopt a rule that imitates a library, but only if it gives the library's own pixels."""
+        ruled = replace(self, rule=rule)
+        with suppress(Exception):  # The library's code runs here, on settings of any kind.
+            for picture in sample_pictures(channels):
+                geometry = ruled.geometry(picture.size[::-1])
+                if geometry and geometry.apply(picture) != self.apply(picture):
+                    return self
+            return ruled
+        return self
 
 
-def resize_and_crop(
-    size: int | tuple[int, int] | None, crop: tuple[int, int] | None, resampler: str
-) -> Resize:
-    """As torchvision's `Resize` and `CenterCrop` treat PIL images. One number is the short side."""
+def resize_and_crop(size: int | Size | None, crop: Size | None, resampler: str) -> Resize:
+    """Do what torchvision's `Resize` and `CenterCrop` do to PIL images."""
+
+    def rule(source: Size) -> Geometry:
+        resized = resized_size(source, size)
+        return Geometry(resized, centre_box(resized, crop), resampler)
 
     def apply(picture: PIL.Image.Image) -> PIL.Image.Image:
-        if isinstance(size, int):
-            check_enlargement(picture, size)
-            width, height = (int(size * side / min(picture.size)) for side in picture.size)
-            picture = picture.resize((width, height), RESAMPLERS[resampler])
-        elif size is not None:
-            picture = picture.resize(size[::-1], RESAMPLERS[resampler])
-        if crop is None:
-            return picture
-        spare = picture.width - crop[1], picture.height - crop[0]
-        left, top = (round(room / 2) if room >= 0 else -(-room // 2) for room in spare)
-        return picture.crop((left, top, left + crop[1], top + crop[0]))
+        return rule(picture.size[::-1]).apply(picture)
 
     steps = {f"{resampler} resize to {size}": size, f"centre crop to {crop}": crop}
     keys = {"size": size, "resampler": resampler, "crop": crop}
     text = ", ".join(step for step, used in steps.items() if used)
-    return Resize(apply, text, settings={key: value for key, value in keys.items() if value})
+    settings = {key: value for key, value in keys.items() if value}
+    return Resize(apply, text, settings=settings, rule=rule)
 
 
-def check_enlargement(picture: PIL.Image.Image, short_side: int) -> PIL.Image.Image:
-    """The picture, unless it is so thin that giving it this short side would take gigabytes."""
-    long_side = short_side * max(picture.size) // min(picture.size)
-    if short_side > min(picture.size) and short_side * long_side > _MOST_ENLARGED_PIXELS:
+def resized_size(source: Size, size: int | Size | None) -> Size:
+    """Return an image's size after resizing it to `size`, where one number is the short side."""
+    if not isinstance(size, int):
+        return size or source
+    check_enlargement(source, size)
+    height, width = (int(size * side / min(source)) for side in source)
+    return height, width
+
+
+def _margin(room: int) -> int:
+    return round(room / 2) if room >= 0 else math.ceil(room / 2)
+
+
+def centre_box(
+    size: Size, crop: Size | None, margin: Callable[[int], int] = _margin
+) -> tuple[int, int, int, int]:
+    """Return a centre crop's box. `margin` halves the spare room, by default as torchvision."""
+    height, width = crop or size
+    top, left = margin(size[0] - height), margin(size[1] - width)
+    return left, top, left + width, top + height
+
+
+def check_enlargement(source: Size, short_side: int) -> None:
+    """Refuse an image so thin that giving it this short side would take gigabytes."""
+    long_side = short_side * max(source) // min(source)
+    if short_side > min(source) and short_side * long_side > _MOST_ENLARGED_PIXELS:
         raise ValueError(
-            f"at {picture.height:,} x {picture.width:,}, a short side of {short_side:,} would "
+            f"at {source[0]:,} x {source[1]:,}, a short side of {short_side:,} would "
             f"make it {long_side:,} pixels long; crop it first"
         )
-    return picture
+
+
+def sample_pictures(channels: int) -> Iterator[PIL.Image.Image]:
+    """Yield seeded noise in a wide, a tall, a large, a square and a thin picture."""
+    for size in _SAMPLE_SIZES:
+        levels = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
+        yield PIL.Image.fromarray(levels if channels == 3 else levels[..., 0])
