@@ -5,10 +5,10 @@ import torch
 import gammacert
 from gammacert.data.signals import Image
 from gammacert.errors import InputError, UsageError
-from gammacert.pipeline.media.tables import TableSource
 from gammacert.pipeline.pipeline import Pipeline
 from gammacert.pipeline.preprocessing import Preprocess
 from gammacert.pipeline.queries import Query
+from gammacert.pipeline.sources.tables import TableSource
 from gammacert.pipeline.transforms.chain import parse_vary
 
 from samples import brightness, flat, noise
@@ -36,7 +36,7 @@ BY_HAND = {
 
 
 def chain(*changes):
-    return parse_vary(dict.fromkeys(changes, (0.5, 2))).transform
+    return parse_vary(dict.fromkeys(changes, (0.5, 2)))[0]
 
 
 @pytest.mark.parametrize(

@@ -9,12 +9,13 @@ import pytest
 
 import gammacert
 from gammacert.data.files import read_file
-from gammacert.data.signals import Reading
+from gammacert.data.signals import DecodeOptions
 from gammacert.errors import InputError, UsageError
 from gammacert.pipeline.media.registry import medium_of
 from gammacert.pipeline.pipeline import Pipeline
 from gammacert.pipeline.queries import Query
 from gammacert.pipeline.transforms.chain import parse_vary
+from gammacert.reports.pictures import previews
 
 from samples import save, save_dicom
 
@@ -81,9 +82,9 @@ def stored_case(kind, path):
 @pytest.mark.parametrize("gain", [0.8713, 1.2371])
 def test_a_copy_is_the_window_of_the_scaled_stored_values(kind, later, gain, tmp_path):
     file, window, stored, limits, picture = stored_case(kind, tmp_path)
-    signal = read_file(file, Reading(window=window))
-    vary = parse_vary({"gain": (0.5, 2)} | ({later: (0.5, 2)} if later else {}))
-    pipeline = Pipeline(medium_of(signal).preprocess(), vary.transform, rounding="nearest")
+    signal = read_file(file, DecodeOptions(window=window))
+    transform, _ = parse_vary({"gain": (0.5, 2)} | ({later: (0.5, 2)} if later else {}))
+    pipeline = Pipeline(medium_of(signal).preprocess, transform, rounding="nearest")
     copy = pipeline.open(signal).prepared(Query(np.array([[gain, 2] if later else gain])), 0, 1)
     scaled = (stored * gain).clip(*limits)
     expected = picture(scaled if kind == "float32" else np.rint(scaled)) ** (2 if later else 1)
@@ -195,9 +196,9 @@ def test_stored_floats_cannot_be_proved_under_gain(tmp_path):
 
 
 def test_a_preview_shows_the_gain_before_the_window(tmp_path):
-    volume = read_file(scan_of(2500, tmp_path / "a.nii"), Reading(window=WINDOW))
-    pipeline = Pipeline(medium_of(volume).preprocess(), parse_vary("gain=1:2").transform)
-    (shown,) = pipeline.previews(volume, [1.2])
+    volume = read_file(scan_of(2500, tmp_path / "a.nii"), DecodeOptions(window=WINDOW))
+    pipeline = Pipeline(medium_of(volume).preprocess, parse_vary("gain=1:2")[0])
+    (shown,) = previews(pipeline, volume, [1.2])
     assert np.allclose(shown.pixels / shown.full_scale, in_window(3000), atol=1e-4)
 
 
@@ -219,7 +220,7 @@ def test_a_ct_in_air_takes_its_usual_windows(window, padding, tmp_path):
     values = body(-1000, 10, 1000, 30)
     values[:8] = padding
     for path in both_formats(values, tmp_path):
-        assert read_file(path, Reading(window=window)).shape == (40, 40, 40, 1)
+        assert read_file(path, DecodeOptions(window=window)).shape == (40, 40, 40, 1)
 
 
 @pytest.mark.parametrize("window", [(40, 400), (5000, 400)])
@@ -229,13 +230,13 @@ def test_a_window_that_saturates_the_tissue_is_refused_with_one_that_fits(window
     for path in both_formats(values, tmp_path):
         for given in (window, None):
             with pytest.raises(InputError, match=f"from {values.min()} to {values.max()}") as error:
-                read_file(path, Reading(window=given))
+                read_file(path, DecodeOptions(window=given))
             fit = tuple(map(float, str(error.value).split("--window ")[1].split()[:2]))
-            levels = read_file(path, Reading(window=fit)).pixels
+            levels = read_file(path, DecodeOptions(window=fit)).pixels
             assert (levels.min(), levels.max()) == (0, 65535)
             assert len(np.unique(levels)) == len(np.unique(values))
 
 
 def test_a_slice_of_ct_that_holds_only_air_is_read(tmp_path):
     air = save_dicom(tmp_path / "a.dcm", body(-1000, 10)[0], 16)
-    assert not read_file(air, Reading(window=(40, 400))).pixels.any()
+    assert not read_file(air, DecodeOptions(window=(40, 400))).pixels.any()

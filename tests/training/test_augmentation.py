@@ -8,6 +8,7 @@ from torch.utils.data import DataLoader
 
 import gammacert
 from gammacert.pipeline.media.registry import IMAGES
+from gammacert.training.media import practice_for
 
 from truths import LAWS
 
@@ -71,7 +72,7 @@ def test_shifts_are_crops_of_the_reflected_image(flip):
     images = torch.rand(60, 3, 8, 16)
     padded = torch.nn.functional.pad(images, (2, 2, 1, 1), "reflect")
     found = set()
-    for source, moved in zip(padded, IMAGES.jitter(images, flip), strict=True):
+    for source, moved in zip(padded, practice_for(IMAGES).jitter(images, flip), strict=True):
         crops = {(y, x): source[:, y : y + 8, x : x + 16] for y in range(3) for x in range(5)}
         (match,) = [
             (*at, m)

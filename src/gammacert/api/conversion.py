@@ -17,7 +17,7 @@ from gammacert.methods.method import needed_range
 from gammacert.options import Request
 from gammacert.pipeline.media.registry import medium_of
 from gammacert.pipeline.pipeline import Pipeline
-from gammacert.pipeline.sources import Source
+from gammacert.pipeline.sources.source import Source
 from gammacert.pipeline.transforms.registry import parse_transform
 from gammacert.reports.curves import plot_errors
 from gammacert.reports.figures import save_figure
@@ -87,7 +87,7 @@ def conversion_error(request: Request) -> ConversionError:
     dataset = data_of(replace(request, label_column=NO_LABELS), seed)
 
     def open_input(signal: Signal) -> Source:
-        return Pipeline(medium_of(signal).preprocess(), transform).open(signal)
+        return Pipeline(medium_of(signal).preprocess, transform).open(signal)
 
     bound, errors = estimate_error(
         dataset,

@@ -72,7 +72,7 @@ class Segmentation(Comparison):
             between("`--iou`", given.get("iou", 0.9), 0, 1),
             () if model.threshold is None else tuple(np.ravel(model.threshold).tolist()),
             model.classes or (),
-            3 if model.preprocess.takes_clips else 2,
+            model.preprocess.spatial_axes,
             given.get("least_pixels", cls.least_pixels),
             model.preprocess.layout == "nhwc",
         )

@@ -17,7 +17,7 @@ from gammacert.engine.renderer import Piece, Renderer
 from gammacert.errors import InputError
 from gammacert.methods.method import Method, Search, Verdict
 from gammacert.pipeline.queries import Query
-from gammacert.pipeline.sources import Source
+from gammacert.pipeline.sources.source import Source
 
 _TIED = "The model's largest outputs are mostly tied, so it gives no answer to guarantee."
 _NOT_REPEATED = "A change of answer did not recur when the image was run again alone."
@@ -166,7 +166,7 @@ class Job:
 
     def _confirmed_search(self, rng: np.random.Generator) -> Search:
         """The method's search. A stored counterexample is then read back and run again, alone."""
-        source, pipeline = self._source, self._source.pipeline
+        source, pipeline = self._source, self._shared.renderer.pipeline
         verdict = yield from self._shared.method.search(source.info, rng)
         found = verdict.counterexample
         if found is None:

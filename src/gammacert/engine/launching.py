@@ -1,13 +1,16 @@
 """Start a batch, and collect its rows later. A GPU or a thread works on it in between."""
 
-from collections.abc import Callable
+import math
+import sys
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import torch
 
-from gammacert.criteria.criterion import Rows
-from gammacert.engine.network import Network
+from gammacert.criteria.criterion import Criterion, Rows
+from gammacert.engine.network import Network, joined
+from gammacert.engine.renderer import Piece, Renderer
 
 Pending = Callable[[], Rows]
 """Waits for a batch, and returns its reduced rows on the host. Raises what the model raised."""
@@ -28,6 +31,34 @@ def fetching(rows: Rows) -> Pending:
     return result
 
 
+def launch_streamed(
+    network: Network, renderer: Renderer, pieces: list[Piece], most_planes: int = sys.maxsize
+) -> Pending:
+    """Run passes whose planes may not fit in one batch. The criterion combines their rows."""
+    rows = []
+    for piece in pieces:
+        size = planes_at_once(network, piece, most_planes)
+        for row in range(piece.start, piece.stop):
+            batches = map(network, renderer.render_planes(piece, row, size))
+            rows.append(_pooled(network.criterion, batches))
+    return fetching(rows[0] if len(rows) == 1 else joined(rows))
+
+
+def planes_at_once(network: Network, piece: Piece, most_planes: int) -> int:
+    """Return how many planes of this piece's input make a batch, or 0 if it is not streamed."""
+    planes, sides = piece.source.streamed_planes, piece.source.shape[1:]
+    return min(network.batch_rows(math.prod(sides)), planes, most_planes)
+
+
+def _pooled(criterion: Criterion, batches: Iterator[Rows]) -> Rows:
+    def combined(rows: Rows) -> Rows:
+        return criterion.reduce(criterion.averaged(rows, len(rows)))
+
+    if criterion.reduces_by_pixel:  # All scores of all planes would fill gigabytes.
+        return torch.cat(list(map(combined, batches)), -1)
+    return combined(joined(list(batches)))
+
+
 class Launcher(ExitStack):
     """Closing it waits for all that it launched, and gives torch its threads back."""
 
@@ -44,7 +75,7 @@ class Launcher(ExitStack):
         return lambda: fetching(reduce(future.result()))()
 
     def outputs(self, network: Network, batch: torch.Tensor) -> Rows:
-        """The rows before they are reduced, from the thread that `launch` would use."""
+        """Return the rows before they are reduced, from the thread that `launch` would use."""
         if not network.threads:
             return network(batch)
         self._start_threads(network.threads)

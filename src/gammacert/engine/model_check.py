@@ -3,12 +3,11 @@
 import re
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
 
 import torch
 
 from gammacert.criteria.criterion import GROSS, Criterion, Rows
-from gammacert.data.signals import AS_NIFTI, Signal
+from gammacert.data.signals import Signal
 from gammacert.engine import devices
 from gammacert.engine.backends import in_layout
 from gammacert.engine.failures import release, stop_if_transient
@@ -17,7 +16,6 @@ from gammacert.errors import InputError, UsageError, describe
 from gammacert.models.model import Model
 from gammacert.pipeline.media.registry import medium_of
 from gammacert.pipeline.pipeline import Pipeline
-from gammacert.pipeline.preprocessing import Preprocess
 
 _BATCH_NORMS = (
     torch.nn.BatchNorm1d,
@@ -25,12 +23,6 @@ _BATCH_NORMS = (
     torch.nn.BatchNorm3d,
     torch.nn.SyncBatchNorm,
 )
-
-
-class Checked(NamedTuple):
-    network: Network
-    repeats: bool
-    """Whether it answers the same twice."""
 
 
 class _MisfitError(UsageError):
@@ -43,8 +35,11 @@ def check_model(
     signal: Signal,
     device: torch.device,
     batch_size: int | None = None,
-) -> Checked:
-    """With a `batch_size` of 1, the model runs exactly as it was given, on one input a call."""
+) -> tuple[Network, bool]:
+    """Return the network to run, and whether it answers the same twice.
+
+    With a `batch_size` of 1, the model runs exactly as it was given, on one input a call.
+    """
     _refuse_batch_statistics(model)
     guesses = medium_of(signal).guesses(signal, model.preprocess, not model.layout_known)
     networks = [
@@ -63,7 +58,7 @@ def check_model(
             errors.append(error)
     # Outputs that do not fit say more than a failure does, since that layout could be run.
     raise next((one for one in errors if isinstance(one, InputError)), None) or _misfit(
-        errors, networks[0].model.preprocess
+        errors, _plain(networks[0].model)
     )
 
 
@@ -73,7 +68,7 @@ def _may_lack_an_axis(network: Network, signal: Signal) -> bool:
     torch's 3-D layers take a batch of one image for one volume without a batch axis, so a single
     image shows nothing about the layout.
     """
-    if network.model.preprocess.takes_clips:
+    if network.model.preprocess.spatial_axes == 3:
         return False
     with suppress(Exception):
         pair = _plain(network.model).batch_at(signal, network.device, 1, 1)
@@ -88,7 +83,7 @@ def _plain(model: Model) -> Pipeline:
 
 
 def _outputs(network: Network, batch: torch.Tensor) -> Rows:
-    """Raises `_MisfitError` with the shape that the model was really given."""
+    """Run the network, or raise `_MisfitError` with the shape that the model was really given."""
     try:
         return network(batch)
     except UsageError:
@@ -104,8 +99,8 @@ def _outputs(network: Network, batch: torch.Tensor) -> Rows:
         ) from error
 
 
-def _misfit(errors: list[UsageError], steps: Preprocess) -> UsageError:
-    """What was tried, and the remedy for the likeliest cause."""
+def _misfit(errors: list[UsageError], pipeline: Pipeline) -> UsageError:
+    """Say what was tried, and the remedy for the likeliest cause."""
     tried = ". It also fails on ".join(error.message for error in errors)
     if re.search("same device|cuda.*should be the same", tried):
         remedy = (
@@ -116,21 +111,18 @@ def _misfit(errors: list[UsageError], steps: Preprocess) -> UsageError:
             "If it takes only one input a call, add `--batch-size 1`. If it expects another size, "
             "layout or number of channels, say so with `--preprocess`."
         )
-    if steps.volume:
-        remedy += " Several sequences or modalities of one case are not supported."
-    elif "conv3d" in tried:
-        remedy += f" {AS_NIFTI}."
-    failure = UsageError(f"The model fails on {tried}. {remedy}")
+    failure = UsageError(f"The model fails on {tried}. {remedy}{pipeline.hint_for(tried)}")
     failure.__cause__ = errors[0].__cause__
     return failure
 
 
-def _check(network: Network, signal: Signal) -> Checked:
+def _check(network: Network, signal: Signal) -> tuple[Network, bool]:
     model, agree = network.model, network.criterion.agree
     pipeline = _plain(model)
     batch = pipeline.batch_at(signal, network.device, 1, 0.3)
     plain = batch[:1]
-    fills_a_batch = model.preprocess.in_three_dimensions and network.batch_rows(plain.numel()) == 1
+    unbounded = model.preprocess.planes_per_input is None
+    fills_a_batch = unbounded and network.batch_rows(plain.numel()) == 1
     if not fills_a_batch:
         # Companions that differ in their extremes, their mean and their spread.
         dark = pipeline.batch_at(signal, network.device, 3)
@@ -161,12 +153,12 @@ def _check(network: Network, signal: Signal) -> Checked:
     # Outputs that hold nothing, such as no boxes, agree whatever batching does to others.
     shown = network.criterion.batches and network.criterion.digest(alone).any()
     if not (steady and (shown or network.is_reference)):
-        return Checked(network.as_given(rows=1), repeats)
-    return Checked(network if network.is_reference else _faster(network, batch, alone), repeats)
+        return network.as_given(rows=1), repeats
+    return network if network.is_reference else _faster(network, batch, alone), repeats
 
 
 def _faster(network: Network, sample: torch.Tensor, expected: object = None) -> Network:
-    """Folded and in the memory layout that usually suits the device, if that agrees."""
+    """Return the network folded and in the layout that suits the device, if that agrees."""
     # On a GPU, channels-last loses in float32 and wins in the reduced precisions.
     first = devices.is_accelerator(network.device) and expected is not None
     for other in in_layout(network, torch.contiguous_format if first else torch.channels_last):

@@ -59,11 +59,11 @@ class Network:
         return 2 * self.threads - 1 if self.threads else int(devices.is_accelerator(self.device))
 
     def batch_rows(self, values: int) -> int:
-        """How many inputs of so many values each make a batch."""
+        """Return how many inputs of so many values each make a batch."""
         if fixed := (self.rows != 1 and self.rows) or self.batch_size:
             return fixed
         steps, multiple = self.model.preprocess, self.model.fixed_batch
-        frames = _USUAL_SLICES if steps.in_three_dimensions else steps.frames or 1
+        frames = steps.planes_per_input or _USUAL_SLICES
         rows = devices.batch_rows(self.device, values, frames, self.batches)
         return max(rows // multiple, 1) * multiple
 
@@ -81,7 +81,7 @@ class Network:
         return self.on_normalised(self.normalised(batch))
 
     def on_normalised(self, batch: torch.Tensor) -> Rows:
-        frames = self.model.preprocess.frames_averaged
+        frames = self.normalised.rows_per_input
         size = self.rows if self.rows in (None, 1) else (self.rows or 1) * (frames or 1)
         parts = [self._call(part, size) for part in (batch.split(size) if size else [batch])]
         rows = parts[0] if len(parts) == 1 else joined(parts)

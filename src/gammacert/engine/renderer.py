@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from gammacert.engine.devices import as_tensor, upload
 from gammacert.errors import InputError
 from gammacert.pipeline.pipeline import Pipeline
 from gammacert.pipeline.queries import Query
-from gammacert.pipeline.sources import Source
+from gammacert.pipeline.sources.source import Source
 
 THREADS = min(os.cpu_count() or 1, 16)
 LARGE_INPUT = 50_000
@@ -24,7 +24,7 @@ LARGE_INPUT = 50_000
 
 @cache
 def threads() -> ThreadPoolExecutor:
-    """For decoding, resizing and encoding, during which other threads can run."""
+    """Return the pool for decoding, resizing and encoding, during which other threads can run."""
     return ThreadPoolExecutor(THREADS, "gammacert")
 
 
@@ -50,7 +50,7 @@ def in_threads(piece: Piece) -> bool:
     source = piece.source
     large = source.works_copy_by_copy and math.prod(source.signal.shape) >= LARGE_INPUT
     # Noise is drawn in turn, so that it does not depend on the threads' timing.
-    return large and source.pipeline.thread_safe and piece.query.noise is None
+    return large and source.treatment.thread_safe and piece.query.noise is None
 
 
 class Renderer:
@@ -62,13 +62,13 @@ class Renderer:
         self.pipeline, self.device = pipeline, device
 
     def shape(self, source: Source) -> tuple[int, ...]:
-        """Of one copy, as the network takes it."""
-        if self.pipeline.prepare is None or self.pipeline.preprocess.by_slice:
+        """Return the shape of one copy, as the network takes it."""
+        if self.pipeline.prepare is None or source.streamed_planes:
             return self.copy_shape(source)
         return tuple(self._finished([Piece(source, Query.of_original(), 0, 1)]).shape[1:])
 
     def copy_shape(self, source: Source) -> tuple[int, ...]:
-        """Before the model's own `prepare`."""
+        """Return the shape of one copy before the model's own `prepare`."""
         return source.shape
 
     def look_ahead(self, source: Source) -> None:
@@ -76,11 +76,20 @@ class Renderer:
         _ = source.info, self.copy_shape(source)
 
     def render(self, pieces: list[Piece]) -> torch.Tensor:
-        """A float32 batch on the device, not yet normalised, of pieces that share a shape."""
+        """Return pieces of one shape as a float32 batch on the device, not yet normalised."""
         if self.pipeline.prepare is not None:
             return upload(self._finished(pieces), self.device)
         parts = self.copies(pieces)
         return parts[0] if len(parts) == 1 else torch.cat(parts)
+
+    def render_planes(self, piece: Piece, row: int, size: int) -> Iterator[torch.Tensor]:
+        """Yield one pass in batches of so many planes. Each is made only when it is due."""
+        places = range(piece.source.streamed_planes)
+        plane_at = piece.source.prepared_planes(piece.query, row)
+        each = threads().map if in_threads(piece) else map
+        for start in places[::size]:
+            batch = as_tensor(np.stack(list(each(plane_at, places[start : start + size]))))
+            yield upload(self.pipeline.finished(batch), self.device)
 
     def copies(self, pieces: list[Piece]) -> list[torch.Tensor]:
         """Return the copies in order and on the device, for a model without a `prepare`."""

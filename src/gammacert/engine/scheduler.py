@@ -21,10 +21,9 @@ from gammacert.engine.failures import (
     stop_if_transient,
 )
 from gammacert.engine.jobs import Job
-from gammacert.engine.launching import Launcher, Pending
+from gammacert.engine.launching import Launcher, Pending, launch_streamed, planes_at_once
 from gammacert.engine.network import Network
 from gammacert.engine.renderer import Piece, Renderer
-from gammacert.engine.slices import launch_by_slice, slices_at_once
 from gammacert.engine.tuning import Tuner
 from gammacert.pipeline.queries import Query
 
@@ -132,7 +131,7 @@ class Scheduler:
         return query.alone and not self._plain.is_reference
 
     def _rows(self, job: Job) -> int:
-        """How many of its passes make a batch."""
+        """Return how many of a job's passes make a batch."""
         return min(self._tuner.network_for(job.shape).batch_rows(job.values), self._tuner.most_rows)
 
     def _fill(self, upcoming: Iterator[Job]) -> list[Batch]:
@@ -179,7 +178,7 @@ class Scheduler:
         return True
 
     def _requeue(self, job: Job) -> None:
-        """After a job has moved on, to its next query or to its verdict."""
+        """Queue a job again after it has moved on, to its next query or to its verdict."""
         needed = job.nbytes if job.finished else max(job.nbytes, self._least_bytes)
         self._spare_bytes += job.reserved_bytes - needed
         job.reserved_bytes = needed
@@ -208,8 +207,8 @@ class Scheduler:
 
     def _start(self, batch: Batch, network: Network) -> _Launched:
         pieces = [piece for _, piece in batch]
-        if self._renderer.pipeline.preprocess.by_slice:
-            pending = launch_by_slice(network, pieces, self._tuner.most_slices)
+        if pieces[0].source.streamed_planes:
+            pending = launch_streamed(network, self._renderer, pieces, self._tuner.most_planes)
             return _Launched(batch, network, pending)
         rendered = self._renderer.render(pieces)
         began = time.perf_counter(), time.thread_time()
@@ -272,11 +271,11 @@ class Scheduler:
             if (too_large or blameless) and not network.pads:
                 tuner.most_rows = min(half, tuner.most_rows)
             return blameless
-        by_slice = self._renderer.pipeline.preprocess.by_slice and not network.pads
-        if by_slice and (slices := slices_at_once(network, piece, tuner.most_slices)) > 1:
-            before, tuner.most_slices = tuner.most_slices, (slices + 1) // 2
+        streamed = piece.source.streamed_planes and not network.pads
+        if streamed and (planes := planes_at_once(network, piece, tuner.most_planes)) > 1:
+            before, tuner.most_planes = tuner.most_planes, (planes + 1) // 2
             if not (blameless := self._run_now(batch, network)):
-                tuner.most_slices = before
+                tuner.most_planes = before
             return blameless
         cause = as_input_error(error)
         if not job.finished:

@@ -28,7 +28,7 @@ class Tuner:
         self.plain = self.best = plain
         self.progress = 0.0
         """How many inputs are done, where an open one counts as a half."""
-        self.most_rows = self.most_slices = sys.maxsize
+        self.most_rows = self.most_planes = sys.maxsize
         """The most passes, and the most slices of a volume, that have not proved too many."""
         self._inputs, self._shape = inputs, ()
         self._seconds = self._busy_seconds = 0.0

@@ -196,5 +196,5 @@ def build_audit(context: Context) -> Audit:
             span.interval()  # This refuses a range that leaves out the factor 1.
     tolerance = Audit.tolerance if request.tolerance is None else request.tolerance
     return Audit(
-        box, tolerance, context.alpha, request.rounding or context.transform.usual_rounding
+        box, tolerance, context.alpha, request.rounding or context.transform.default_rounding
     )

@@ -208,7 +208,7 @@ def build_prove(context: Context) -> Exhaustive:
         )
     span, rule = (
         needed_range(context.range, "A proof"),
-        request.rounding or transform.usual_rounding,
+        request.rounding or transform.default_rounding,
     )
     staircase = partial(transform.staircase, rounding=rule)
     return Exhaustive(span, staircase, request.passes, rule, context.lossy)

@@ -218,7 +218,7 @@ def build_scan(context: Context) -> Scan:
             f"A scan steps outward from the factor 1. For {transform.name}, use `audit`."
         )
     is_stored = context.storage is not None or transform.always_stored
-    rule = rounding or (transform.usual_rounding if is_stored else None)
+    rule = rounding or (transform.default_rounding if is_stored else None)
     needs_integers = rounding is not None and not transform.always_stored
     sides = tuple(context.sides) or (None,) * transform.dimensions
     span = None if context.box.named else context.range

@@ -6,7 +6,7 @@ from gammacert.pipeline.preprocessing import Preprocess
 
 
 def auto_gamma(batch: torch.Tensor) -> torch.Tensor:
-    """Each input raised to the power that gives its values above 0 a geometric mean of 1/e.
+    """Raise each input to the power that gives its values above 0 a geometric mean of 1/e.
 
     A gamma multiplies the logs of all values alike, so dividing them by their mean cancels it.
     """
@@ -29,6 +29,8 @@ class Normaliser:
             torch.tensor(numbers, device=device).view(-1, 1, 1)
             for numbers in (steps.mean, steps.std)
         )
+        self.rows_per_input = steps.frames_averaged
+        """How many rows each input becomes, if it is split."""
         self._normalises = any(steps.mean) or set(steps.std) != {1}
 
     def __call__(self, batch: torch.Tensor) -> torch.Tensor:

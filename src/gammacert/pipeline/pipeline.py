@@ -8,18 +8,18 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
-from gammacert.data.signals import AS_NIFTI, Signal
+from gammacert.data.signals import AS_NIFTI, Image, Signal, Sound, Volume
 from gammacert.errors import InputError, UsageError, describe
+from gammacert.pipeline.media import pixels
 from gammacert.pipeline.media.medium import Medium
 from gammacert.pipeline.media.registry import medium_for, medium_of
-from gammacert.pipeline.media.windowed import (
-    check_before_window,
-    open_before_window,
-    scales_signal,
-)
 from gammacert.pipeline.preprocessing import Preprocess
 from gammacert.pipeline.queries import Query
-from gammacert.pipeline.sources import Source
+from gammacert.pipeline.sources.planes import SliceSource, VideoSource
+from gammacert.pipeline.sources.sounds import SoundSource
+from gammacert.pipeline.sources.source import Source, Treatment
+from gammacert.pipeline.sources.tables import TableSource
+from gammacert.pipeline.sources.windowed import WindowedSource, is_windowed, parts_of, scales_signal
 from gammacert.pipeline.storage import Storage
 from gammacert.pipeline.transforms.registry import parse_transform
 from gammacert.pipeline.transforms.transform import Transform
@@ -43,9 +43,10 @@ class Pipeline:
     """None keeps the changed input in floating point."""
     storage: Storage = field(default_factory=Storage)
     gain_acts: Literal["before the window", "after the window"] | None = "before the window"
-    """For inputs that have one. It acts after it only to serve a run that was certified so.
+    """Where gain acts on an input that has a window.
 
-    None refuses such inputs, in a run that does not record where gain acts.
+    It acts after the window only to serve a run that was certified so. None refuses such inputs,
+    in a run that does not record where gain acts.
     """
 
     def __post_init__(self) -> None:
@@ -56,9 +57,11 @@ class Pipeline:
             )
 
     @classmethod
-    def plain(cls, preprocess: Preprocess, prepare: Any = None) -> "Pipeline":
-        """With the medium's usual transformation in floating point, for trying a model."""
-        return cls(preprocess, parse_transform(medium_for(preprocess).usual_transform), prepare)
+    def plain(
+        cls, preprocess: Preprocess, prepare: Callable[[torch.Tensor], Any] | None = None
+    ) -> "Pipeline":
+        """Return a pipeline for trying a model, with the default transformation and no rounding."""
+        return cls(preprocess, parse_transform(medium_for(preprocess).default_transform), prepare)
 
     @property
     def medium(self) -> Medium[Any]:
@@ -69,10 +72,9 @@ class Pipeline:
         resizes = self.stage == "original"
         return self.preprocess if resizes else replace(self.preprocess, resize=None)
 
-    @property
-    def thread_safe(self) -> bool:
-        """Whether several copies may be made at once. A user's own code might not allow it."""
-        return self.transform.thread_safe and self.storage.thread_safe
+    @cached_property
+    def _treatment(self) -> Treatment:
+        return Treatment(self.transform, self.rounding, self.storage, self.steps_after_stage)
 
     def open(self, signal: Signal, *, staged: bool = False) -> Source:
         """With `staged`, the input is already at the stage where the transformation acts."""
@@ -83,8 +85,8 @@ class Pipeline:
                 f"The model takes {self.medium.name}s, and this is not one.{hint} "
                 f"Give it no {given.name}s, or say what it takes with `layout` in `--preprocess`."
             )
-        if before_window := not staged and self._acts_before_window(signal):
-            check_before_window(self)
+        if before_window := not staged and self.acts_before_window(signal):
+            self._check_before_window()
         if self.stage == "resized" and not staged:
             small = self.medium.resized(signal, self.preprocess)
             if self.already_resized and small.shape != signal.shape:
@@ -95,15 +97,40 @@ class Pipeline:
             signal = signal if self.already_resized else small
         if not staged:
             self.storage.check(signal)
-        source = self.medium.open(signal, self)
-        return open_before_window(source) if before_window else source
+        self.medium.check_transform(self.transform)
+        source = _source_for(signal, self._treatment)
+        if self.preprocess.size is not None and self.prepare is None and self.medium.axes == 3:
+            pixels.check_fits(source.shape[-2:], self.preprocess)
+        return WindowedSource(source) if before_window else source
 
-    def _acts_before_window(self, signal: Signal) -> bool:
+    def _check_before_window(self) -> None:
+        """Refuse a gain or an exposure that cannot act on the stored values of a windowed input."""
+        names = [part.name for part in parts_of(self.transform)]
+        if "exposure" in names:
+            raise InputError(
+                "Exposure takes values as sRGB, and this input is a window of stored values. Use "
+                "gain, which acts on them before the window."
+            )
+        cause = "This input has a window, and gain acts on the stored values before it"
+        if "gain" in names[1:]:
+            raise InputError(
+                f"{cause}, while other changes act after it. Give gain first in `--vary`."
+            )
+        if self.stage == "resized":
+            raise InputError(f"{cause}, and so before any resizing. Leave out `--stage resized`.")
+        if self.transform.per_channel:
+            raise InputError(f"{cause}, where there is one channel. Leave out `--per-channel`.")
+        if self.gain_acts is None:
+            raise InputError(
+                f"{cause}, but the run began without such inputs. Give them as a list."
+            )
+
+    def acts_before_window(self, signal: Signal) -> bool:
         moved = self.gain_acts != "after the window" and scales_signal(self.transform)
         return moved and is_windowed(signal)
 
     def finished(self, batch: torch.Tensor) -> torch.Tensor:
-        """Prepared copies after the model's own `prepare`, which always gets CPU tensors."""
+        """Return prepared copies after the model's own `prepare`, which always gets CPU tensors."""
         if self.prepare is None:
             return batch
         by_frame = self.preprocess.frames_averaged
@@ -124,26 +151,41 @@ class Pipeline:
         copies = copies[:, 0] if self.preprocess.by_slice else copies
         return self.finished(torch.from_numpy(copies).to(device))
 
-    def previews(self, signal: Signal, factors: list[float]) -> list[Signal]:
-        """Copies of an input under each factor, in floating point, to make thumbnails of."""
-        # A thumbnail has lost the stored values.
-        whole = self._acts_before_window(signal)
-        small = self.medium.key_frame(signal) if whole else self.medium.miniature(signal)
-        source = Pipeline(medium_of(small).preprocess(), self.transform).open(small)
-        each = np.array(factors).repeat(self.transform.dimensions).reshape(len(factors), -1)
-        query = Query(each if self.transform.dimensions > 1 else each[:, 0])
-        return [source.changed(query, row) for row in range(len(factors))]
-
     def describe_place(self, window: str | None = None) -> str:
-        """What the transformation acts on. For DICOM and NIfTI, `window` names the window."""
-        place = self.medium.describe_place(self.preprocess)
+        """Say what the transformation acts on. For DICOM and NIfTI, `window` names the window."""
+        steps, place = self.preprocess, "the file's own values"
+        scans = f"for DICOM, the stored pixel values, after {window}, inverted where 0 is white"
+        if steps.volume:
+            place = "all slices of the volume, alike"
+            scans = f"its values after {window}; DICOM is inverted where 0 is white"
+        elif steps.frames and not steps.sound:
+            place = (
+                f"the {steps.frames} evenly spaced RGB frames that are read from the clip, alike"
+            )
         if self.stage == "resized":
-            what = place + "," if self.preprocess.volume else "the image"
+            what = place + "," if steps.volume else "the image"
             place = f"{what} after the model's resizing (not to the file)"
-        return f"{place} ({self.medium.describe_window(window)})" if window else place
+        return f"{place} ({scans})" if window else place
+
+    def describe_pooling(self, own: str) -> str:
+        """Say how the outputs for planes are combined, given the criterion's `own` sentence."""
+        if self.preprocess.by_slice:
+            return own or "The slices' outputs are averaged."
+        return own if self.preprocess.frames_averaged else ""
+
+    @property
+    def note(self) -> str:
+        """What a claim adds about the transformation, as a sentence."""
+        return "" if self.preprocess.sound else self.transform.image_note
+
+    def hint_for(self, failure: str) -> str:
+        """Return what to add to the remedy for a model that fails with this message."""
+        if self.preprocess.volume:
+            return " Several sequences or modalities of one case are not supported."
+        return f" {AS_NIFTI}." if "conv3d" in failure else ""
 
     def describe_storing(self, rounding: str, bounded: bool) -> str:
-        """What follows the transformation. `bounded`: the claim rests on a bound on the error."""
+        """Say what follows the transformation. If `bounded`, the claim bounds its error."""
         how = self.transform.describe_rounding(rounding)
         if how is None:
             how = self.medium.describe_rounding(rounding, bounded)
@@ -152,16 +194,27 @@ class Pipeline:
         return f"{how} and stored{resized} {self.storage.describe()}"
 
 
+def _source_for(signal: Signal, treatment: Treatment) -> Source:
+    if isinstance(signal, Sound):
+        return (SoundSource if treatment.is_look_up else Source)(signal, treatment)
+    image = pixels.conformed(signal, treatment.steps)
+    if isinstance(image, Volume):
+        if treatment.transform.reads_whole_image:  # A contrast turns about the volume's mean.
+            tall = Image(image.pixels.reshape(-1, *image.shape[2:]), image.full_scale)
+            treatment = treatment.fitted(tall)
+        return SliceSource(image, treatment)
+    if image.all_frames and treatment.storage.takes_all_frames:
+        return VideoSource(image, treatment.fitted(image))
+    image = replace(image, all_frames=None) if image.all_frames else image
+    return (TableSource if treatment.is_look_up else Source)(image, treatment.fitted(image))
+
+
 def check_size(signal: Signal, steps: Preprocess) -> None:
     medium_of(signal).check_size(signal, steps)
 
 
-def is_windowed(signal: Signal) -> bool:
-    return getattr(signal, "unwindowed", None) is not None
-
-
 def kind_of(signal: Signal) -> object:
-    """Equal for two inputs if a model check on one settles the same steps as on the other."""
+    """Return a value that two inputs share if a model check settles the same steps on both."""
     medium = medium_of(signal)
     guesses = medium.guesses(signal, Preprocess(), any_layout=False)
     return medium, tuple(guesses), str(medium.pinned(signal, guesses[0]))

@@ -52,7 +52,7 @@ class Preprocess:
 
     @property
     def takes_clips(self) -> bool:
-        """Otherwise the network takes each frame alone, and their logits are averaged."""
+        """Whether the network takes a whole clip or volume, and not each plane alone."""
         return "t" in self.layout
 
     @property
@@ -66,22 +66,14 @@ class Preprocess:
         return self.volume and not self.takes_clips
 
     @property
-    def in_three_dimensions(self) -> bool:
-        """Whether the network takes whole volumes, one of which may be all that fits in memory."""
-        return self.volume and self.takes_clips
+    def spatial_axes(self) -> int:
+        """How many axes of an input the network takes at once, besides its channels."""
+        return 3 if self.takes_clips else 2
 
-    def described(self, has_prepare: bool) -> str:
-        """All steps before the network, in words."""
-        text = str(dataclasses.replace(self, length_is_the_networks=False))
-        if not has_prepare:
-            return text
-        # Everything from the scale on is applied to what `prepare` returns.
-        before, marker, after = text.partition("values in ")
-        own = "then the model's own `prepare`"
-        if not marker:
-            return f"{before}, {own}"
-        scaled = [f"times {self.scale:g}"] if self.scale != 1 else []
-        return ", ".join([f"{before}values in [0, 1]", own, *scaled, after.partition("], ")[2]])
+    @property
+    def planes_per_input(self) -> int | None:
+        """How many planes make one input of a batch, or None if any number may."""
+        return None if self.volume and self.takes_clips else self.frames or 1
 
     @property
     def lowest(self) -> float:
@@ -105,15 +97,19 @@ class Preprocess:
         }
 
     def __str__(self) -> str:
+        return self.described(has_prepare=False)
+
+    def described(self, has_prepare: bool) -> str:
+        """Return all steps before the network in words, which are only for people to read."""
+        own = ", then the model's own `prepare`" if has_prepare else ""
         if self.sound:
             rate = f"{self.sample_rate} Hz" if self.sample_rate else "the file's own rate"
-            chosen = self.length and not self.length_is_the_networks
-            length = f"cut or padded to {self.length} samples" if chosen else "at full length"
+            length = f"cut or padded to {self.length} samples" if self.length else "at full length"
             channels = "mixed to mono" if self.channels == 1 else "with the file's channels"
             length += ", each input standardised" if self.standardise else ""
-            return f"sound {channels}, {rate}, {length}, {self.layout.upper()}"
+            return f"sound {channels}, {rate}, {length}, {self.layout.upper()}{own}"
         averaged = "" if self.takes_clips else " with their logits averaged"
-        usual_order = self.resize.channel_order if self.resize else "rgb"
+        default_order = self.resize.channel_order if self.resize else "rgb"
         order = "BGR" if self.channel_order == "bgr" else "kept as RGB"
         steps = {
             f"{self.frames} evenly spaced frames{averaged}": self.frames,
@@ -122,25 +118,27 @@ class Preprocess:
             "rounded to 8 bits": self.eight_bit,
             self.resize and self.resize.text: self.resize,
             "{} x {} only".format(*self.size or (0, 0)): self.size and not self.resize,
-            f"values in [0, {self.scale:g}]": True,
+            # Everything from the scale on is applied to what `prepare` returns.
+            f"values in [0, {1 if own else self.scale:g}]{own}": True,
+            f"times {self.scale:g}": own and self.scale != 1,
             "automatic gamma": self.auto_gamma,
             "each input standardised": self.standardise,
             f"mean {list(self.mean)}": any(self.mean),
             f"std {list(self.std)}": set(self.std) != {1},
-            order: self.channel_order != usual_order,
+            order: self.channel_order != default_order,
             self.layout.upper().replace("T", "D" if self.volume else "T"): True,
         }
         return ", ".join(str(step) for step, used in steps.items() if used)
 
 
 def as_picture(image: torch.Tensor) -> PIL.Image.Image:
-    """A grey or RGB (C, H, W) image in [0, 1], rounded to 8 bits."""
+    """Return a grey or RGB (C, H, W) image in [0, 1], rounded to 8 bits."""
     levels = (image * 255).round().clamp(0, 255).byte()
     return PIL.Image.fromarray(levels.permute(1, 2, 0).squeeze(2).cpu().numpy())
 
 
 def read_settings(source: str | os.PathLike[str] | dict[str, Any]) -> dict[str, Any]:
-    """The checked keys of a preprocessing file, or of a dictionary like one."""
+    """Return the checked keys of a preprocessing file, or of a dictionary like one."""
     if isinstance(source, dict):
         raw, where = source, "the preprocessing"
     else:
@@ -158,7 +156,7 @@ def read_settings(source: str | os.PathLike[str] | dict[str, Any]) -> dict[str, 
 
 
 def overridden(base: Preprocess, settings: dict[str, Any]) -> Preprocess:
-    """`base` with what `read_settings` gave. A size or a crop replaces all of its resizing."""
+    """Apply what `read_settings` gave to `base`. A size or a crop replaces all its resizing."""
     changes = {
         k: v for k, v in settings.items() if k not in ("size", "crop", "resampler", "classes")
     }

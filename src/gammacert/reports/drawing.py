@@ -18,15 +18,14 @@ from gammacert.criteria.detection import Detection, Frames
 from gammacert.criteria.scores import name_of
 from gammacert.criteria.segmentation import Segmentation
 from gammacert.data.signals import Signal
-from gammacert.engine.devices import upload
 from gammacert.engine.evaluator import Evaluator
-from gammacert.engine.launching import fetching
+from gammacert.engine.launching import fetching, launch_streamed
 from gammacert.engine.network import Network
-from gammacert.engine.renderer import Piece
-from gammacert.engine.slices import launch_by_slice
+from gammacert.engine.renderer import Piece, Renderer
+from gammacert.pipeline.pipeline import Pipeline
 from gammacert.pipeline.preprocessing import as_picture
 from gammacert.pipeline.queries import Query
-from gammacert.pipeline.sources import Source
+from gammacert.pipeline.sources.source import Source
 
 SIDE = 448
 KEPT, CHANGED = (0, 229, 255), (255, 23, 68)
@@ -41,9 +40,9 @@ _FramesAt = Callable[[float], list[torch.Tensor]]
 
 
 def drawn_pair(evaluator: Evaluator, original: Signal, changed: Signal) -> Pair | None:
-    """`changed` is read from a counterexample's file.
+    """Draw the original and the `changed` input that a counterexample's file holds.
 
-    None where thumbnails serve better: for a classifier, and for a network that takes no images.
+    Return None where thumbnails serve better: for a classifier, or a network that takes no images.
     """
     pipeline, network = evaluator.pipeline, evaluator.network.reference
     if isinstance(criterion := network.criterion, Classify):
@@ -52,25 +51,26 @@ def drawn_pair(evaluator: Evaluator, original: Signal, changed: Signal) -> Pair 
     if len(sources[0].shape) < 3:
         return None
     if not isinstance(criterion, Detection | Segmentation):
-        return _pictures([_frame(source, 0.5) for source in sources])
+        return _pictures([_plane(source, 0.5) for source in sources])
+    renderer = Renderer(pipeline, network.device)
 
-    def frames_at(place: float) -> list[torch.Tensor]:
-        return [_frame(source, place, network.device) for source in sources]
+    def frames_at(share: float) -> list[torch.Tensor]:
+        return [_plane(source, share, pipeline) for source in sources]
 
-    before, after = (_answer(network, source) for source in sources)
+    before, after = (_answer(network, renderer, source) for source in sources)
     if isinstance(criterion, Detection):
         return _with_boxes(criterion, before, after, frames_at)
     return _with_masks(criterion, before, after, frames_at)
 
 
-def _answer(network: Network, source: Source) -> Any:
-    """For each frame or slice, its boxes or its mask."""
-    query, device = Query.of_original(), network.device
-    if source.steps.by_slice:
-        found = launch_by_slice(network, [Piece(source, query, 0, 1)])()[0]
-        rows = network(_frame(source, 0.5, device)[None].to(device))  # For a mask's sides.
+def _answer(network: Network, renderer: Renderer, source: Source) -> Any:
+    """Return the boxes or the mask of each frame or slice."""
+    piece = Piece(source, Query.of_original(), 0, 1)
+    if source.streamed_planes:
+        found = launch_streamed(network, renderer, [piece])()[0]
+        rows = network(next(renderer.render_planes(piece, 0, 1)))  # For a mask's sides.
     else:
-        rows = network(source.pipeline.finished(upload(source.prepared(query, 0, 1), device)))
+        rows = network(renderer.render([piece]))
         found = fetching(network.criterion.reduce(rows))()[0]
     if not isinstance(network.criterion, Segmentation):
         return found
@@ -79,18 +79,18 @@ def _answer(network: Network, source: Source) -> Any:
     return (masks * (masks % 2)).max(-1) if network.criterion.thresholds else masks[..., 0]
 
 
-def _frame(source: Any, place: float, device: torch.device | None = None) -> torch.Tensor:
-    """(C, H, W). Of several frames or slices, the one that lies this share of the way through.
+def _plane(source: Source, share: float, pipeline: Pipeline | None = None) -> torch.Tensor:
+    """Return as (C, H, W) the frame or slice that lies this share of the way through an input.
 
-    With a `device`, it has also been through the model's own `prepare`.
+    With a `pipeline`, it has also been through the model's own `prepare`.
     """
-    if source.steps.by_slice:
-        copies = source.prepared_slices(Query.of_original(), 0)(int(place * source.shape[0]))[None]
+    if planes := source.streamed_planes:
+        copies = source.prepared_planes(Query.of_original(), 0)(int(share * planes))[None]
     else:
         copies = source.prepared(Query.of_original(), 0, 1)
-    batch = source.pipeline.finished(upload(copies, device)) if device else torch.tensor(copies)
-    frames: torch.Tensor = batch.reshape(-1, *batch.shape[-3:])
-    return frames[int(place * len(frames))].to("cpu", torch.float32, copy=True)
+    batch = pipeline.finished(torch.tensor(copies)) if pipeline else torch.tensor(copies)
+    frames = batch.reshape(-1, *batch.shape[-3:])
+    return frames[int(share * len(frames))].float()
 
 
 def _pictures(frames: list[torch.Tensor]) -> Pair:
@@ -135,7 +135,7 @@ def _box(
 def _tag(
     picture: PIL.Image.Image, text: str, colour: Sequence[int], left: float, top: float
 ) -> None:
-    """One line of 18 pixels, moved into the picture if it would not fit."""
+    """Draw one line of 18 pixels, moved into the picture if it would not fit."""
     pen, font = PIL.ImageDraw.Draw(picture), PIL.ImageFont.load_default(14)
     text = " ".join(text.split())
     width = pen.textlength(text, font) + 6

@@ -6,25 +6,30 @@ import io
 import json
 import math
 from contextlib import suppress
+from functools import singledispatch
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import PIL.Image
 from pydantic import TypeAdapter
 
 from gammacert.data.files import read_file
 from gammacert.data.inputs import Dataset
-from gammacert.data.signals import Signal
-from gammacert.data.writing import reading_for
+from gammacert.data.signals import Image, Signal, Sound
+from gammacert.data.writing import options_for
 from gammacert.engine.evaluator import Evaluator
 from gammacert.errors import InputError, UsageError
-from gammacert.pipeline.media.registry import medium_of
+from gammacert.pipeline.media.pixels import as_pictures, middle_plane
+from gammacert.pipeline.media.registry import key_frame, medium_of
+from gammacert.pipeline.pipeline import Pipeline
+from gammacert.pipeline.queries import Query
 from gammacert.reports.drawing import drawn_pair
 from gammacert.reports.run import Run
 from gammacert.runs.records import Record
 from gammacert.runs.store import write_whole
 
-_FILE, _SHOWN = "pictures.json", 8
+_FILE, _SHOWN, _SIDE = "pictures.json", 8, 128
 Pictures = dict[str, dict[str, Any]]
 _STORED = TypeAdapter(dict[str, dict[str, str | list[tuple[float, str]]]])
 
@@ -46,7 +51,7 @@ def fragile(run: Run) -> list[Record]:
 
 
 def refuted(run: Run) -> list[Record]:
-    """Those that were right until the change come first."""
+    """Return inputs with a counterexample, first those that were right until the change."""
     found = (record for record in run.records if record.counterexample)
     return heapq.nsmallest(_SHOWN, found, key=lambda record: not record.right)
 
@@ -62,13 +67,13 @@ def save_pictures(folder: Path, run: Run, dataset: Dataset, evaluator: Evaluator
         try:
             signal = one.load()
             if record.counterexample and (file := record.counterexample["file"]):
-                changed = read_file(folder / file, reading_for(signal))
+                changed = read_file(folder / file, options_for(signal))
                 pair = _pair(evaluator, signal, changed)
                 pictures[one.id] = dict(zip(("original", "changed"), map(_png, pair), strict=True))
             else:
                 factors = _strip_factors(record, run)
                 strip = [
-                    _png(_thumbnail(one)) for one in evaluator.pipeline.previews(signal, factors)
+                    _png(_thumbnail(one)) for one in previews(evaluator.pipeline, signal, factors)
                 ]
                 pictures[one.id] = {"strip": list(zip(factors, strip, strict=True))}
         except InputError:
@@ -90,7 +95,7 @@ def read_pictures(folder: Path) -> Pictures:
 
 
 def _strip_factors(record: Record, run: Run) -> list[float]:
-    """Across the record's interval, or where that is empty, across what was asked for."""
+    """Return factors across the record's interval or, if that is empty, the run's range."""
     own = record.interval
     lower, upper = own if own and own.lower < own.upper else run.range or (0.5, 2)
     return sorted({lower, math.sqrt(lower), 1.0, math.sqrt(upper), upper})
@@ -104,9 +109,46 @@ def _pair(evaluator: Evaluator, original: Signal, changed: Signal) -> list[PIL.I
     return [_thumbnail(original), _thumbnail(changed)]
 
 
-def _thumbnail(signal: Signal) -> PIL.Image.Image:
-    pixels = medium_of(signal).thumbnail(signal).pixels
-    return PIL.Image.fromarray(pixels if pixels.shape[2] == 3 else pixels[..., 0])
+def previews(pipeline: Pipeline, signal: Signal, factors: list[float]) -> list[Signal]:
+    """Return copies of an input under each factor, in floating point, to make thumbnails of."""
+    # A thumbnail is cheaper to change, but has lost the stored values.
+    small = key_frame(signal) if pipeline.acts_before_window(signal) else _miniature(signal)
+    transform = pipeline.transform
+    source = Pipeline(medium_of(small).preprocess, transform).open(small)
+    each = np.array(factors).repeat(transform.dimensions).reshape(len(factors), -1)
+    seeds = [0] * len(factors) if transform.draws_noise else None
+    query = Query(each if transform.dimensions > 1 else each[:, 0], seeds=seeds)
+    return [source.changed(query, row) for row in range(len(factors))]
+
+
+@singledispatch
+def _miniature(signal: Signal) -> Signal:
+    """Return the least of an input that its thumbnail needs."""
+    return signal
+
+
+@_miniature.register
+def _(image: Image) -> Signal:
+    return Image(np.atleast_3d(np.asarray(_thumbnail(image))), 255)
+
+
+@singledispatch
+def _thumbnail(image: Any) -> PIL.Image.Image:
+    """Return a small 8-bit picture of an image, or of the middle of a clip or a volume."""
+    still = middle_plane(image)
+    step = max(1, max(still.shape[:2]) // (4 * _SIDE))
+    levels = np.rint(still.pixels[::step, ::step] / still.full_scale * 255).astype(np.uint8)
+    picture = next(as_pictures(levels))
+    picture.thumbnail((_SIDE, _SIDE))
+    return picture
+
+
+@_thumbnail.register
+def _peaks_over_time(sound: Sound) -> PIL.Image.Image:
+    parts = np.array_split(sound.samples, _SIDE, axis=1)
+    peaks = np.array([np.abs(part).max(initial=0) for part in parts])
+    outside = np.abs(np.linspace(-1, 1, _SIDE // 2 + 1))[:, None] > peaks
+    return PIL.Image.fromarray(np.where(outside, 235, 40).astype(np.uint8))
 
 
 def _png(picture: PIL.Image.Image) -> str:

@@ -8,7 +8,7 @@ from gammacert.runs.plan import Plan
 def exact_claim(plan: Plan, has_scans: bool) -> str:
     """`has_scans` says whether any input is DICOM or NIfTI, for which the window is named."""
     settings, network, pipeline = plan.settings, plan.evaluator.network, plan.evaluator.pipeline
-    model, criterion, steps = plan.subject.model.name, network.criterion, network.model.preprocess
+    model, criterion = plan.subject.model.name, network.criterion
     if settings.precision:
         model += (
             f" in {settings.precision} (on {network.device.type}, in batches of {network.rows})"
@@ -20,12 +20,8 @@ def exact_claim(plan: Plan, has_scans: bool) -> str:
         model, pipeline.transform, plan.box, place, pipeline.describe_storing, _how_run(network)
     )
     sentences = [plan.method.claim(words), criterion.describe()]
-    if steps.by_slice:
-        sentences.append(criterion.over_frames or "The slices' outputs are averaged.")
-    elif steps.frames_averaged:
-        sentences.append(criterion.over_frames)
-    note = pipeline.medium.note_on(pipeline.transform)
-    sentences.append(_gain_before_window(plan) if settings.gain_acts else note)
+    sentences.append(pipeline.describe_pooling(criterion.over_frames))
+    sentences.append(_gain_before_window(plan) if settings.gain_acts else pipeline.note)
     if criterion.labels is None:
         sentences.append("Labels play no part, and an unchanged answer may be a wrong one.")
     if plan.method.is_served and settings.stage == "resized":

@@ -10,7 +10,7 @@ from gammacert.data.signals import Signal
 from gammacert.engine.jobs import random_stream
 from gammacert.errors import InputError, UsageError
 from gammacert.methods.fixed_error import ALPHA_E
-from gammacert.pipeline.sources import Source
+from gammacert.pipeline.sources.source import Source
 from gammacert.theory.confidence import least_draws
 from gammacert.theory.conversion import covering_rank
 from gammacert.theory.distributions import Distribution, Floats

@@ -14,8 +14,6 @@ from gammacert.criteria.criterion import Criterion
 from gammacert.data.inputs import Dataset, Input
 from gammacert.engine.devices import choose_device
 from gammacert.engine.evaluator import Evaluator
-from gammacert.engine.model_check import check_model
-from gammacert.engine.network import Network
 from gammacert.errors import UsageError
 from gammacert.methods.method import UNSTEADY, Builder, Context, Method
 from gammacert.models.model import Model
@@ -23,11 +21,12 @@ from gammacert.options import Request, options_of
 from gammacert.pipeline.conditions import Conditions
 from gammacert.pipeline.media.registry import medium_for
 from gammacert.pipeline.pipeline import Pipeline
+from gammacert.pipeline.sequences import blaming_sequences, check_channels
 from gammacert.pipeline.storage import Storage
 from gammacert.runs.conversion_errors import estimate_error
 from gammacert.runs.loading import model_of
 from gammacert.runs.manifest import Manifest, Settings
-from gammacert.runs.scans import place_gain, refusing_sequences
+from gammacert.runs.scans import may_repeat_grey, place_gain
 from gammacert.runs.serving import Certified
 from gammacert.runs.smoothing import check_noise, filled, smoothing_settings, trained_for
 from gammacert.runs.tasks import criterion_for, task_name
@@ -96,14 +95,13 @@ def make_plan(subject: Subject, dataset: Dataset, first: Input | None, seed: int
     request, model = subject.request, subject.served_model
     if request.resized and request.stage != "resized":
         raise UsageError("This model smooths before it resizes. Give it the original images.")
-    network, repeats = Network(model, subject.criterion, subject.device), True
-    if first is not None:
-        with refusing_sequences(signal := first.load(), dataset) as check_channels:
-            network, repeats = check_model(
-                model, subject.criterion, signal, subject.device, request.batch_size
-            )
-        if subject.certified is None:
-            check_channels(network.model, request)
+    with blaming_sequences(first, dataset):
+        checked = Evaluator.start(
+            model, subject.criterion, first, subject.device, request.batch_size
+        )
+    network = checked.network
+    if first is not None and subject.certified is None:
+        check_channels(first, dataset, network.model.preprocess, may_repeat_grey(model, request))
 
     verb, steps, trained = subject.verb, network.model.preprocess, model.smoothing
     name = verb.choose_method(request, trained) if verb.choose_method else verb.name
@@ -112,12 +110,12 @@ def make_plan(subject: Subject, dataset: Dataset, first: Input | None, seed: int
     if verb.smooths:
         request = filled(request, trained, "per_channel", *builder.options & {"noise"})
     default = request.vary or filled(request, trained, "transform").transform
-    conditions = Conditions.of(request, default or medium.usual_transform)
+    conditions = Conditions.of(request, default or medium.default_transform)
     transform, storage, law = conditions.transform, conditions.storage, None
     resolved = transform.settings()
     if verb.smooths:
         request = filled(request, trained_for(transform, trained), "distribution")
-        law = parse_distribution(request.distribution or medium.usual_distribution(transform))
+        law = parse_distribution(request.distribution or medium.default_distribution(transform))
         transform = transform.for_smoothing(law)
         # A checkpoint's noise that was turned off stays off when the run is repeated.
         resolved = smoothing_settings(transform, law, check_noise(request.noise) or request.noise)
@@ -144,7 +142,7 @@ def make_plan(subject: Subject, dataset: Dataset, first: Input | None, seed: int
     if first is not None:
         method.check_input((source := pipeline.open(first.load())).info)
         source.check_storage()
-    if method.needs_steady_model and not repeats:
+    if method.needs_steady_model and not checked.repeats:
         raise UsageError(UNSTEADY)
 
     box = conditions.box
@@ -169,7 +167,7 @@ def make_plan(subject: Subject, dataset: Dataset, first: Input | None, seed: int
     }
     given = {name: vars(request)[name] for name in ("smoothed", "resized", "bits")}
     settings = Settings.model_validate(given | own | resolved | network.criterion.limits())
-    evaluator = Evaluator(pipeline, network, first, repeats)
+    evaluator = checked.using(pipeline)
     if subject.certified is not None:
         subject.certified.check(subject.model, evaluator, settings)
     return Plan(subject, settings, box, method, evaluator)

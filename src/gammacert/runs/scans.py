@@ -1,22 +1,25 @@
-"""What medical scans add to a plan: where gain acts, and a refusal of several sequences."""
+"""What medical scans add to a plan: where gain acts, and whether grey may fill 3 channels."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from typing import Literal
 
 from gammacert.data.inputs import Dataset, Input
-from gammacert.data.sequences import refuse_sequences
-from gammacert.data.signals import Signal, Volume
-from gammacert.errors import InputError, UsageError
+from gammacert.errors import InputError
 from gammacert.models.model import Model
 from gammacert.models.onnx_network import OnnxNetwork
 from gammacert.options import Request
-from gammacert.pipeline.media.windowed import scales_signal
-from gammacert.pipeline.pipeline import Pipeline, is_windowed
+from gammacert.pipeline.pipeline import Pipeline
 from gammacert.pipeline.preprocessing import read_settings
+from gammacert.pipeline.sources.windowed import is_windowed, scales_signal
 from gammacert.runs.serving import Certified
+
+
+def may_repeat_grey(model: Model, request: Request) -> bool:
+    """An ONNX file states its number of channels, but not that they may be equal."""
+    said = request.preprocess is not None and "channels" in read_settings(request.preprocess)
+    return said or not isinstance(model.forward, OnnxNetwork)
 
 
 def place_gain(
@@ -43,34 +46,3 @@ def _has_window(first: Input | None, dataset: Dataset) -> bool:
             if is_windowed(one.load()):
                 return True
     return False
-
-
-@contextmanager
-def refusing_sequences(
-    signal: Signal, dataset: Dataset
-) -> Iterator[Callable[[Model, Request], None]]:
-    """Blame a failed model check on several sequences, if the volumes' names show them.
-
-    It yields a check that a grey volume is not copied to channels that are meant for sequences.
-    """
-
-    def check_channels(model: Model, request: Request) -> None:
-        if not isinstance(signal, Volume) or (model.preprocess.channels or 1) <= signal.shape[-1]:
-            return
-        refuse_sequences(dataset)
-        # An ONNX file states its number of channels, but not that they may be equal.
-        said = request.preprocess is not None and "channels" in read_settings(request.preprocess)
-        is_onnx = isinstance(model.forward, OnnxNetwork)
-        if model.preprocess.in_three_dimensions and is_onnx and not said:
-            raise UsageError(
-                "This 3-D network takes 3 channels, and the volume has one. Several sequences or "
-                "modalities of one case are not supported. If the network takes one grey volume "
-                "three times, say `channels = 3` in `--preprocess`."
-            )
-
-    try:
-        yield check_channels
-    except UsageError as error:
-        if isinstance(signal, Volume):
-            refuse_sequences(dataset, f" On one of them alone: {error.message}")
-        raise

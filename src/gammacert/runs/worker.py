@@ -13,7 +13,6 @@ from gammacert.data.inputs import Input
 from gammacert.engine.devices import choose_device, evaluating
 from gammacert.engine.evaluator import Evaluator
 from gammacert.engine.jobs import Finished
-from gammacert.engine.model_check import check_model
 from gammacert.engine.tuning import Tuner
 from gammacert.errors import UsageError
 from gammacert.methods.method import Method
@@ -54,17 +53,15 @@ class Worker:
         self._config, self._stack, model = config, ExitStack(), config.model
         device = choose_device(model, config.device)
         self._stack.enter_context(evaluating(model, device))
-        network, repeats = check_model(
-            model, config.criterion, config.first.load(), device, config.batch_size
-        )
-        self._evaluator = Evaluator(config.pipeline, network, config.first, repeats)
+        checked = Evaluator.start(model, config.criterion, config.first, device, config.batch_size)
+        self._evaluator = checked.using(config.pipeline)
         here = describe_model(model, self._evaluator)
         if config.described.behaviour and not same_model(config.described, here):
             raise UsageError("The model answers differently there. Install the same libraries.")
-        self._tuner = Tuner(network, config.inputs)
+        self._tuner = Tuner(checked.network, config.inputs)
 
     def judge(self, pickled_inputs: list[bytes]) -> tuple[list[Finished], float]:
-        """What became of each input, and the seconds that they took."""
+        """Return what became of each input, and the seconds that they took."""
         began, config = time.perf_counter(), self._config
         inputs = map(pickle.loads, pickled_inputs)
         jobs = self._evaluator.run(

@@ -12,8 +12,7 @@ from gammacert.keywords import public
 from gammacert.options import Request
 from gammacert.pipeline.media.medium import Medium
 from gammacert.pipeline.media.registry import IMAGES, SOUNDS
-from gammacert.pipeline.media.windowed import scales_signal
-from gammacert.pipeline.pipeline import is_windowed
+from gammacert.pipeline.sources.windowed import is_windowed, scales_signal
 from gammacert.pipeline.transforms.registry import parse_transform
 from gammacert.runs.smoothing import check_noise, smoothing_settings
 from gammacert.theory.axes import FACTOR
@@ -61,7 +60,7 @@ class Augmentation:
         medium = SOUNDS if sound else IMAGES
         medium.check_transform(self.transform)
         self.distribution = parse_distribution(
-            distribution or medium.usual_distribution(self.transform)
+            distribution or medium.default_distribution(self.transform)
         )
         self.noise, self.range = check_noise(noise), Interval.around_one(*(range or (1, 1)))
         self._axes, self._least = medium.axes + 1, medium.lowest
@@ -97,7 +96,7 @@ class Augmentation:
     @classmethod
     def for_training(cls, request: Request, medium: Medium[Any]) -> "Augmentation":
         found = cls(
-            request.transform or medium.usual_transform,
+            request.transform or medium.default_transform,
             request.distribution,
             noise=request.noise,
             range=request.range,

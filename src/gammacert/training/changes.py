@@ -6,16 +6,16 @@ from typing import IO, Any
 
 import torch
 
-from gammacert.data.signals import Signal, Volume
+from gammacert.data.signals import Signal
 from gammacert.engine.renderer import Piece, Renderer
 from gammacert.errors import InputError, UsageError
 from gammacert.options import Request
 from gammacert.pipeline.conditions import Conditions
-from gammacert.pipeline.media.registry import VOLUMES, medium_for, medium_of
-from gammacert.pipeline.media.windowed import scales_signal
-from gammacert.pipeline.pipeline import Pipeline, is_windowed
+from gammacert.pipeline.media.registry import key_frame, medium_for, medium_of
+from gammacert.pipeline.pipeline import Pipeline
 from gammacert.pipeline.preprocessing import Preprocess
 from gammacert.pipeline.queries import Query
+from gammacert.pipeline.sources.windowed import is_windowed, scales_signal
 from gammacert.pipeline.storage import Storage
 from gammacert.theory.axes import Box
 from gammacert.theory.distributions import Floats
@@ -37,7 +37,7 @@ class Changes:
                 "`--vary` and `--store` train the model as it is, for `audit`. `--distribution` "
                 "and `--noise` train it for smoothing. Choose one of the two."
             )
-        conditions = Conditions.of(request, medium_for(steps).usual_transform)
+        conditions = Conditions.of(request, medium_for(steps).default_transform)
         self._transform, self._storage = conditions.transform, conditions.storage or Storage()
         unchanged = self._transform.axis.span("", [self._transform.axis.neutral or 1] * 2)
         self._box = (
@@ -45,7 +45,7 @@ class Changes:
             if conditions.box.spans
             else Box((unchanged,) * self._transform.dimensions)
         )
-        self._rounding = request.rounding or self._transform.usual_rounding
+        self._rounding = request.rounding or self._transform.default_rounding
         self._steps, self._file, self._places = replace(steps, volume=False), file, list[int]()
         self._before_window = False
 
@@ -62,7 +62,7 @@ class Changes:
 
     def keep(self, signal: Signal) -> None:
         """Keep it as the next row. Of a volume, training uses only the middle slice."""
-        signal = VOLUMES.key_frame(signal) if isinstance(signal, Volume) else signal
+        signal = key_frame(signal)
         self._before_window |= is_windowed(signal) and scales_signal(self._transform)
         if not self._places:
             self._pipeline(signal).open(signal).check_storage()

@@ -16,6 +16,7 @@ from gammacert.engine import devices
 from gammacert.errors import InputError, UnreadableError, UsageError
 from gammacert.models.model import Model
 from gammacert.pipeline.media.registry import medium_for, medium_of
+from gammacert.training.media import practice_for
 
 Rows = NDArray[np.int64]
 _FULL_SCALE = 65535
@@ -98,7 +99,7 @@ def _example(signal: Signal, model: Model, shape: tuple[int, ...] | None) -> NDA
     medium, taken = medium_of(signal), medium_for(model.preprocess)
     if medium.axes != taken.axes:
         raise InputError(f"The model takes {taken.name}s, and this is not one.")
-    example = medium.example(signal, model.preprocess)
+    example = practice_for(medium).example(signal, model.preprocess)
     if shape not in (None, example.shape):
         raise InputError(
             f"Its shape is {example.shape}, the others' is {shape}, and a batch needs one. With "

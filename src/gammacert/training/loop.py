@@ -16,6 +16,7 @@ from gammacert.training.changes import Changes
 from gammacert.training.classifier import Classifier
 from gammacert.training.consistency import consistency_loss
 from gammacert.training.examples import Examples, Rows
+from gammacert.training.media import practice_for
 from gammacert.training.mending import mending_loss
 from gammacert.training.recipe import Recipe, suits_adam
 
@@ -107,7 +108,7 @@ class Trainer:
 
     def _loss(self, rows: Rows) -> torch.Tensor:
         inputs, labels = self._examples.batch(rows, self._device)
-        recipe, jitter = self._recipe, self._classifier.pipeline.medium.jitter
+        recipe, jitter = self._recipe, practice_for(self._classifier.pipeline.medium).jitter
         if isinstance(self._changes, Changes):
             # Joined along the channels, an input and its changed copy are moved alike.
             pairs = torch.cat([inputs, self._changed(rows, inputs)], 1)

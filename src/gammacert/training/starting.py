@@ -10,7 +10,7 @@ from gammacert.criteria.classify import Classify
 from gammacert.data.inputs import Dataset, first_readable
 from gammacert.data.labels import Labelling
 from gammacert.engine.devices import choose_device, evaluating
-from gammacert.engine.model_check import check_model
+from gammacert.engine.evaluator import Evaluator
 from gammacert.errors import UsageError
 from gammacert.models.checkpoint import build, can_build
 from gammacert.models.loading import copied
@@ -20,6 +20,7 @@ from gammacert.options import Request
 from gammacert.pipeline.media.registry import IMAGES, medium_of
 from gammacert.pipeline.preprocessing import read_settings
 from gammacert.runs.loading import model_of
+from gammacert.training.media import practice_for
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,9 +63,9 @@ def _from_scratch(dataset: Dataset, request: Request, settings: dict[str, Any]) 
                 f"`--{name}` describes the model of `--start`. Give that too, or neither."
             )
     first = first_readable(dataset)[0]
-    medium = medium_of(first.load()) if first else IMAGES
-    settings = {"classes": _classes(dataset)} | medium.typical_steps(dataset, settings)
-    model = build(request.architecture or medium.usual_architecture, settings)
+    practice = practice_for(medium_of(first.load()) if first else IMAGES)
+    settings = {"classes": _classes(dataset)} | practice.typical_steps(dataset, settings)
+    model = build(request.architecture or practice.architecture, settings)
     return Start(model.as_built_here(), len(settings["classes"]))
 
 
@@ -77,11 +78,11 @@ def _as_given(dataset: Dataset, old: Model, request: Request) -> Start:
     if (first := first_readable(dataset)[0]) is None:
         raise UsageError("None of the inputs can be read.")
     with evaluating(model, device := choose_device(model, request.device)):
-        network, _ = check_model(model, Classify.of(model), first.load(), device)
+        network = Evaluator.start(model, Classify.of(model), first, device).network
     model, count = network.model, network.criterion.classes
     if not network.criterion.has_margins or count is None:
         raise UsageError("The model returns a class index, and training needs its scores.")
-    if model.preprocess.takes_clips:
+    if model.preprocess.spatial_axes == 3:
         raise UsageError(
             "A network that takes whole clips or volumes cannot be trained here. Train it in "
             "your own loop, or give `--start` a network of still images."

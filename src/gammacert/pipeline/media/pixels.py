@@ -1,6 +1,6 @@
 """Pixels on their way through a model's own rounding and resizing, which Pillow does."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -8,13 +8,39 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
-from gammacert.data.signals import Image
+from gammacert.data.signals import Image, Volume
 from gammacert.errors import InputError, describe
 from gammacert.pipeline.preprocessing import Preprocess
 
 
+def plane(image: Image, place: int) -> Image:
+    """Return one slice of a volume or one frame of a clip. A still image is its own only plane."""
+    if isinstance(image, Volume):
+        return image.slice(place)
+    return replace(image, pixels=image.pixels[place]) if image.is_clip else image
+
+
+def middle_plane(image: Image) -> Image:
+    return plane(image, image.shape[0] // 2)
+
+
+def stacked(plane_at: Callable[[int], Image], like: Image) -> Image:
+    """Put together a volume or a still image like this one from its planes, one at a time."""
+    if not isinstance(like, Volume):
+        return plane_at(0)
+    return Volume.stacked(map(plane_at, range(like.shape[0])), like.shape[0], like.affine)
+
+
+def check_fits(size: tuple[int, ...], steps: Preprocess) -> None:
+    if steps.size is not None and size != steps.size:
+        raise InputError(
+            "The model takes {} x {} images, and this one is {} x {}. Give its resizing "
+            "with `--preprocess`.".format(*steps.size, *size)
+        )
+
+
 def conformed(image: Image, steps: Preprocess) -> Image:
-    """With no more channels than the model takes. Refuses an image that it cannot take."""
+    """Return the image with no more channels than the model takes, or refuse it."""
     if steps.assumes_eight_bit and image.full_scale > 255:
         raise InputError(
             "This image has more than 8 bits. In the `--preprocess` file, say eight_bit = false if "
@@ -31,12 +57,12 @@ def conformed(image: Image, steps: Preprocess) -> Image:
 
 
 def full_shape(image: Image, steps: Preprocess) -> tuple[int, ...]:
-    """With grey repeated for a colour model. Noise must not depend on how grey was stored."""
+    """Return the shape with grey repeated for a colour model, so that noise is drawn alike."""
     return (*image.shape[:-1], max(steps.channels or 1, image.shape[-1]))
 
 
 def at_model_depth(values: NDArray[Any], full_scale: int, steps: Preprocess) -> NDArray[Any]:
-    """As the model's pipeline starts from them: 8-bit levels, or float32 shares of full scale."""
+    """Return what the model's pipeline starts from: 8-bit levels, or float32 shares."""
     if steps.eight_bit and values.dtype == np.uint8:
         return values
     shares = values if full_scale == 1 else values / full_scale
@@ -73,7 +99,7 @@ def resize(pixels: NDArray[Any], steps: Preprocess) -> NDArray[Any]:
 
 
 def for_network(pixels: NDArray[Any], steps: Preprocess) -> NDArray[np.float32]:
-    """Resized pixels as float32 shares, channels first."""
+    """Return resized pixels as float32 shares, channels first."""
     planes = as_shares(np.ascontiguousarray(np.moveaxis(pixels, -1, -3)))
     if steps.channels == 3 and planes.shape[-3] == 1:
         return planes.repeat(3, axis=-3)

@@ -3,10 +3,10 @@
 from typing import Any
 
 from gammacert.data.signals import Signal, Sound, Volume
-from gammacert.pipeline.media.images import Clips, Images
+from gammacert.pipeline.media.images import Clips, Images, Volumes
 from gammacert.pipeline.media.medium import Medium
+from gammacert.pipeline.media.pixels import middle_plane
 from gammacert.pipeline.media.sounds import Sounds
-from gammacert.pipeline.media.volumes import Volumes
 from gammacert.pipeline.preprocessing import Preprocess
 
 IMAGES, CLIPS, VOLUMES, SOUNDS = Images(), Clips(), Volumes(), Sounds()
@@ -19,7 +19,12 @@ def medium_of(signal: Signal) -> Medium[Any]:
 
 
 def medium_for(steps: Preprocess) -> Medium[Any]:
-    """The one that a model with this preprocessing takes."""
+    """Return the medium that a model with this preprocessing takes."""
     if steps.volume:
         return VOLUMES
     return SOUNDS if steps.sound else CLIPS if steps.frames else IMAGES
+
+
+def key_frame(signal: Signal) -> Signal:
+    """Return the least part that can be changed and stored alone: of a volume, its middle slice."""
+    return middle_plane(signal) if isinstance(signal, Volume) else signal

@@ -1,28 +1,18 @@
 """Sounds. Only the part that the model hears can clip or be rounded in a way that matters."""
 
 import math
-from contextlib import suppress
-from dataclasses import replace
-from functools import cached_property
-from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from gammacert.data.inputs import Dataset
-from gammacert.data.signals import Image, Sound
+from gammacert.data.signals import Signal, Sound
 from gammacert.errors import InputError, UnreadableError
 from gammacert.extras import require
-from gammacert.pipeline.media.medium import THUMBNAIL_SIDE, Medium
+from gammacert.pipeline.media.medium import Medium
 from gammacert.pipeline.preprocessing import Preprocess, for_sound
-from gammacert.pipeline.queries import InputInfo, Noise, Query
-from gammacert.pipeline.sources import Source
-from gammacert.pipeline.transforms.transform import Pointwise, Scaling, Transform
-
-if TYPE_CHECKING:
-    from gammacert.pipeline.pipeline import Pipeline
+from gammacert.pipeline.queries import Noise
+from gammacert.pipeline.transforms.transform import Scaling, Transform
 
 # How far past the last sample that is used the resampler's filter may look, at the lower rate.
 _LOOK_AHEAD = 512
@@ -30,19 +20,19 @@ _LOOK_AHEAD = 512
 _MOST_SAMPLES = 32_000_000
 
 
-def _heard(sound: Sound, steps: Preprocess) -> int:
-    """How many of its samples, or of the silence after them, reach the model."""
+def samples_heard(sound: Sound, steps: Preprocess) -> int:
+    """Return how many samples of the sound, or of the silence after it, reach the model."""
     if not steps.length or steps.sample_rate in (None, sound.rate):
         return steps.length or sound.shape[1]
     ratio = sound.rate / (steps.sample_rate or sound.rate)
     return math.ceil(steps.length * ratio + _LOOK_AHEAD * max(ratio, 1))
 
 
-def _prepared(
+def prepared_copies(
     copies: NDArray[Any], sound: Sound, steps: Preprocess, noise: Noise | None
 ) -> NDArray[Any]:
-    """For (passes, channels, samples) that are copies of `sound`."""
-    heard = _heard(sound, steps)
+    """Do what `Sounds.prepared` does, for (passes, channels, samples) copies of `sound`."""
+    heard = samples_heard(sound, steps)
     copies = copies[..., :heard].astype(np.float32)
     if noise is not None:
         # As in training, the noise also fills the padding.
@@ -62,7 +52,7 @@ def _padded(copies: NDArray[Any], length: int) -> NDArray[Any]:
     return padded
 
 
-def _rounded(samples: NDArray[Any], bits: int | None, rounding: str | None) -> NDArray[Any]:
+def rounded_samples(samples: NDArray[Any], bits: int | None, rounding: str | None) -> NDArray[Any]:
     """Signed integers reach -1, but stop one step short of 1."""
     if bits is None or rounding is None:
         return samples
@@ -71,54 +61,10 @@ def _rounded(samples: NDArray[Any], bits: int | None, rounding: str | None) -> N
     return levels.clip(-scale, scale - 1) / scale
 
 
-class _SoundSource(Source):
-    @cached_property
-    def info(self) -> InputInfo:
-        info = self.transform.info(self._audible, -1)
-        return replace(info, samples=self._audible.size, floating=self.signal.bits is None)
-
-    @property
-    def _audible(self) -> NDArray[Any]:
-        return self._values
-
-
-class _PointwiseSoundSource(_SoundSource):
-    @cached_property
-    def _audible(self) -> NDArray[Any]:
-        return self.signal.samples[:, : _heard(self.signal, self.steps)].astype(float)
-
-    @property
-    def nbytes(self) -> int:
-        return int(self.signal.samples.nbytes + self._audible.nbytes)
-
-    @property
-    def values_per_copy(self) -> int:
-        return 2 * len(self._audible) * _heard(self.signal, self.steps)
-
-    @property
-    def works_copy_by_copy(self) -> bool:
-        return self.pipeline.storage.lossy
-
-    def prepared(self, query: Query, start: int, stop: int) -> NDArray[Any]:
-        if query.original or self.pipeline.storage.lossy:
-            return super().prepared(query, start, stop)
-        copies = self.transform.apply(self._audible, query.factors[start:stop, None, None])
-        copies = _rounded(copies, self.signal.bits, self.pipeline.rounding)
-        return _prepared(copies, self.signal, self.steps, query.noise)
-
-
 class Sounds(Medium[Sound]):
-    name, lowest, axes = "sound", -1, 2
+    name, lowest, axes, preprocess = "sound", -1, 2, for_sound(Preprocess())
     # Libraries differ in how they round sound, and the bound for `floor` covers them all.
-    usual_transform, widest_rounding, usual_architecture = "gain", "floor", "audio-logmel"
-
-    def open(self, signal: Sound, pipeline: "Pipeline") -> Source:
-        self.check_transform(pipeline.transform)
-        pointwise = isinstance(pipeline.transform, Pointwise)
-        return (_PointwiseSoundSource if pointwise else _SoundSource)(signal, pipeline)
-
-    def preprocess(self) -> Preprocess:
-        return for_sound(Preprocess())
+    default_transform, widest_rounding = "gain", "floor"
 
     def check_size(self, signal: Sound, steps: Preprocess) -> None:
         if not steps.length and signal.samples.size > _MOST_SAMPLES:
@@ -132,23 +78,23 @@ class Sounds(Medium[Sound]):
         sweep = self.pattern(signal.shape, steps)
         return sweep, Sound(np.sign(sweep.samples) * sweep.samples.std(), sweep.rate)
 
-    def check_transform(self, transform: Any) -> None:
+    def check_transform(self, transform: Transform) -> None:
         if transform.per_channel or not transform.suits_sound:
             raise InputError("A sound has one factor, its volume. Use `--transform gain` alone.")
 
-    def usual_distribution(self, transform: Transform) -> str:
+    def default_distribution(self, transform: Transform) -> str:
         """Volume varies far more than brightness does. benchmarks/widths.py chooses the width."""
         wider = isinstance(transform, Scaling)
-        return "log-uniform:upper=1.75" if wider else transform.usual_distribution
+        return "log-uniform:upper=1.75" if wider else transform.default_distribution
 
     def values(self, signal: Sound, steps: Preprocess) -> NDArray[Any]:
         return signal.samples.astype(float)
 
     def from_values(self, values: NDArray[Any], like: Sound, rounding: str | None) -> Sound:
         bits = like.bits if rounding else None
-        return Sound(_rounded(values, bits, rounding), like.rate, bits=bits)
+        return Sound(rounded_samples(values, bits, rounding), like.rate, bits=bits)
 
-    def matched(self, decoded: Any, like: Sound, steps: Preprocess) -> Sound:
+    def matched(self, decoded: Signal, like: Sound, steps: Preprocess) -> Sound:
         if not isinstance(decoded, Sound) or decoded.rate != like.rate:
             raise InputError(f"`--store` must give a sound at {like.rate} Hz, as it was given.")
         if decoded.shape[0] != like.shape[0] or (decoded.shape != like.shape and not steps.length):
@@ -161,7 +107,7 @@ class Sounds(Medium[Sound]):
     def prepared(
         self, signal: Sound, steps: Preprocess, noise: Noise | None = None
     ) -> NDArray[Any]:
-        return _prepared(signal.samples[None], signal, steps, noise)[0]
+        return prepared_copies(signal.samples[None], signal, steps, noise)[0]
 
     def guesses(self, signal: Sound, steps: Preprocess, any_layout: bool) -> list[Preprocess]:
         sees = steps.resize or steps.size or steps.eight_bit or steps.channels == 3
@@ -170,35 +116,6 @@ class Sounds(Medium[Sound]):
     def pattern(self, shape: tuple[int, ...], steps: Preprocess) -> Sound:
         phases = np.arange(steps.length or shape[1]) ** 2 / 997 + np.arange(shape[0])[:, None]
         return Sound(0.4 * np.sin(phases), steps.sample_rate or 16000)
-
-    def thumbnail(self, signal: Sound) -> Image:
-        """Its peaks over time."""
-        parts = np.array_split(signal.samples, THUMBNAIL_SIDE, axis=1)
-        peaks = np.array([np.abs(part).max(initial=0) for part in parts])
-        outside = np.abs(np.linspace(-1, 1, THUMBNAIL_SIDE // 2 + 1))[:, None] > peaks
-        return Image(np.where(outside, 235, 40).astype(np.uint8)[..., None], 255)
-
-    def typical_steps(self, dataset: Dataset, given: dict[str, Any]) -> dict[str, Any]:
-        """The data's rate, up to 16 kHz, and the whole seconds that hold 9 in 10 sounds."""
-        rates, seconds = [], []
-        for one in islice(dataset.inputs(), 0, None, max(1, (dataset.size or 0) // 200)):
-            with suppress(InputError):
-                if isinstance(sound := one.load(), Sound):
-                    rates.append(sound.rate)
-                    seconds.append(sound.shape[1] / sound.rate)
-        rate = given.get("sample_rate") or min(max(rates, default=16000), 16000)
-        length = rate * min(math.ceil(np.quantile(seconds or [1], 0.9)), 30)
-        return {"sample_rate": rate, "length": length} | given
-
-    def example(self, signal: Sound, steps: Preprocess) -> NDArray[Any]:
-        return self.prepared(signal, steps).clip(-1, 1).T
-
-    def jitter(self, batch: torch.Tensor, flip: bool) -> torch.Tensor:
-        """A delay of up to a tenth of the length."""
-        (count, _, length), device = batch.shape, batch.device
-        windows = torch.nn.functional.pad(batch, (length // 10, 0)).unfold(2, length, 1)
-        delays = torch.randint(length // 10 + 1, (count,), device=device)
-        return windows[torch.arange(count, device=device), :, delays]
 
     def describe_rounding(self, rounding: str, bounded: bool) -> str:
         if bounded:

@@ -16,7 +16,7 @@ from gammacert.theory.quantisation import ExposureTables
 @dataclass(frozen=True)
 class Exposure(Scaling):
     name = "exposure"
-    usual_upper = 1.35
+    default_upper = 1.35
     image_note = "Exposure takes the values as sRGB, and scales the light that they encode."
 
     def apply(self, values: Any, factors: Any) -> Any:

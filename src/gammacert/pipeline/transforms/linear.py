@@ -31,7 +31,7 @@ class Linear(Scaling):
     pivot: Fraction = Fraction(0)
     about: Literal["mean", "pillow"] | None = None
 
-    usual_upper = 1.2
+    default_upper = 1.2
 
     @classmethod
     def gain(cls) -> "Linear":
@@ -67,12 +67,12 @@ class Linear(Scaling):
         return self.about is not None
 
     @property
-    def usual_rounding(self) -> str:
+    def default_rounding(self) -> str:
         return "floor" if self.about == "pillow" else "nearest"
 
     @property
-    def usual_distribution(self) -> str:
-        return "rayleigh" if self.about else super().usual_distribution
+    def default_distribution(self) -> str:
+        return "rayleigh" if self.about else super().default_distribution
 
     @property
     def image_note(self) -> str:

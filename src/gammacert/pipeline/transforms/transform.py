@@ -63,11 +63,11 @@ class Transform(ABC):
         return False
 
     @property
-    def usual_rounding(self) -> str:
+    def default_rounding(self) -> str:
         return "nearest"
 
     @property
-    def usual_distribution(self) -> str:
+    def default_distribution(self) -> str:
         """What it is smoothed with, unless the user or a checkpoint says otherwise."""
         return "rayleigh"
 
@@ -187,13 +187,13 @@ class Scaling(Pointwise):
     smoothing: Distribution | None = field(default=None, repr=False, compare=False)
 
     has_staircase = True
-    usual_upper: ClassVar[float]
+    default_upper: ClassVar[float]
     """The largest smoothing factor by default. benchmarks/widths.py chooses it."""
 
     @property
-    def usual_distribution(self) -> str:
+    def default_distribution(self) -> str:
         # The passes for a box grow with the cube of its side over the smoothing's width.
-        upper = self.usual_upper**2 if self.per_channel else self.usual_upper
+        upper = self.default_upper**2 if self.per_channel else self.default_upper
         return f"log-uniform:upper={upper:.3g}"
 
     def for_smoothing(self, distribution: Distribution) -> Self:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from functools import cached_property, reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import PIL.Image
@@ -11,19 +11,19 @@ from numpy.typing import NDArray
 
 from gammacert.data.signals import Image
 from gammacert.errors import InputError
+from gammacert.pipeline.codecs.pictures import PillowCodec
 from gammacert.pipeline.media import pixels
 from gammacert.pipeline.queries import Histogram, InputInfo, Query
-from gammacert.pipeline.sources import Source
+from gammacert.pipeline.sources.source import Source, Treatment
 from gammacert.pipeline.transforms.transform import Pointwise
 from gammacert.theory.distributions import Floats
 from gammacert.theory.intervals import Interval
 from gammacert.theory.quantisation import Staircase, rounded
 
-if TYPE_CHECKING:
-    from gammacert.pipeline.pipeline import Pipeline
-
 EIGHT_BIT_VALUES = np.arange(256) / 255
 _PART = 1 << 20
+# Pillow's look-up is the faster for each value, but spends 60 microseconds on reading the table.
+_FEW_VALUES = 30_000
 
 
 class TableSource(Source):
@@ -35,9 +35,8 @@ class TableSource(Source):
 
     transform: Pointwise
 
-    def __init__(self, image: Image, pipeline: "Pipeline") -> None:
-        super().__init__(image, pipeline)
-        self.transform = self.transform.fitted(image)
+    def __init__(self, image: Image, treatment: Treatment) -> None:
+        super().__init__(image, treatment)
         self._full_shape = pixels.full_shape(image, self.steps)
         self._levels, self._counts, self.index = distinct_levels(image)
         self.values: Floats = self._levels / image.full_scale
@@ -73,7 +72,7 @@ class TableSource(Source):
 
     @property
     def works_copy_by_copy(self) -> bool:
-        return self.steps.resize is not None or self.pipeline.storage.lossy
+        return self.steps.resize is not None or self.treatment.storage.lossy
 
     @property
     def size(self) -> tuple[int, int]:
@@ -81,7 +80,7 @@ class TableSource(Source):
 
     @property
     def planar_shape(self) -> tuple[int, ...]:
-        """Of a copy before any resize, channels first."""
+        """The shape of a copy before any resize, channels first."""
         return (*self._full_shape[:-3], self._full_shape[-1], *self.size)
 
     @cached_property
@@ -90,21 +89,21 @@ class TableSource(Source):
 
     @cached_property
     def _staircase(self) -> Staircase | None:
-        rounding = self.pipeline.rounding
+        rounding = self.treatment.rounding
         if not (rounding and self.transform.has_staircase):
             return None
         return self.transform.staircase(self.info, rounding)
 
     def is_table(self, query: Query) -> bool:
         """Whether a look-up gives what the model's pipeline receives."""
-        return query.original or not self.pipeline.storage.lossy
+        return query.original or not self.treatment.storage.lossy
 
     def is_rounded(self, query: Query) -> bool:
-        rounds = self.pipeline.rounding is not None and self.signal.integer
+        rounds = self.treatment.rounding is not None and self.signal.integer
         return not query.original and (rounds or query.tables is not None)
 
     def tables(self, query: Query, start: int, stop: int) -> Floats:
-        """(passes, 1 or 3, values), as shares of full scale."""
+        """Return the tables as (passes, 1 or 3, values), in shares of full scale."""
         if query.original:
             return np.broadcast_to(self.values, (stop - start, 1, len(self.values)))
         if self.is_rounded(query):
@@ -112,7 +111,7 @@ class TableSource(Source):
         return self.transform.tables(self.values, query.factors[start:stop])
 
     def stored_levels(self, query: Query, start: int, stop: int) -> NDArray[Any]:
-        """The tables of a query that is rounded, as levels."""
+        """Return the tables of a query that is rounded, as levels."""
         factors, values = query.factors[start:stop], self.values[self._present]
         if query.tables is not None:
             levels: NDArray[Any] = query.tables[start:stop, None]
@@ -120,7 +119,7 @@ class TableSource(Source):
             levels = self._staircase.at_each(factors.ravel()).reshape(len(factors), -1, len(values))
         else:
             shares = self.transform.tables(values, factors).clip(0, 1)
-            levels = rounded(shares, self.signal.full_scale, self.pipeline.rounding or "nearest")
+            levels = rounded(shares, self.signal.full_scale, self.treatment.rounding or "nearest")
         levels = levels.astype(self.signal.pixels.dtype)
         if isinstance(self._present, slice):
             return levels
@@ -134,6 +133,8 @@ class TableSource(Source):
         return replace(self.signal, pixels=self._look_up(table))
 
     def prepared(self, query: Query, start: int, stop: int) -> NDArray[Any]:
+        if query.noise is None and self._stays_in_pillow(query):
+            return self._compressed(query, start, stop)
         if query.noise is not None or not self.is_table(query):
             return super().prepared(query, start, stop)
         tables = pixels.at_model_depth(self.tables(query, start, stop), 1, self.steps)
@@ -142,9 +143,32 @@ class TableSource(Source):
         flat = pixels.as_shares(tables).reshape(len(tables), -1)
         return flat.take(self._planar_index[tables.shape[1]], axis=1, mode="wrap")
 
+    def _stays_in_pillow(self, query: Query) -> bool:
+        """Whether a colour photo is rounded, saved as JPEG or WebP, and then resized in 8 bits."""
+        photo = isinstance(self.treatment.storage, PillowCodec) and self.signal.shape[-1] == 3
+        resizes_floats = self.steps.resize is not None and not self.steps.eight_bit
+        return photo and self.is_rounded(query) and not resizes_floats
+
+    def _compressed(self, query: Query, start: int, stop: int) -> NDArray[Any]:
+        """Make the copies of `Source.prepared`, with few conversions between Pillow and NumPy."""
+        changed = map(self._photo, self.stored_levels(query, start, stop))
+        codecs: list[Any] = [self.storage_for(query, row) for row in range(start, stop)]
+        stored = (codec.reloaded(one) for codec, one in zip(codecs, changed, strict=True))
+        if self.steps.resize is not None:
+            copies = np.stack([pixels.resize_pictures([one], self.steps) for one in stored])
+        else:
+            copies = np.frombuffer(b"".join(one.tobytes() for one in stored), np.uint8)
+            copies = copies.reshape(-1, *self.index.shape)
+        return pixels.for_network(copies, self.steps)
+
+    def _photo(self, table: NDArray[np.uint8]) -> PIL.Image.Image:
+        if self.index.size > _FEW_VALUES or len(table) > 1:
+            return self._pictures(table)[0]
+        return PIL.Image.frombytes("RGB", self.size[::-1], table[0].take(self.index).tobytes())
+
     @cached_property
     def _planar_index(self) -> dict[int, NDArray[np.intp]]:
-        """Channels first, into a flattened table of one row and, if it can have them, three."""
+        """The index, channels first, into a flattened table, by that table's number of rows."""
         found = {1: np.empty(self.planar_shape, np.intp)}
         found[1][...] = np.moveaxis(self.index, -1, -3)
         if self.transform.per_channel:
@@ -177,7 +201,7 @@ class TableSource(Source):
 
 
 def distinct_levels(image: Image) -> tuple[NDArray[Any], NDArray[np.int64], NDArray[Any]]:
-    """The sorted levels that occur, how often they do, and the index of each pixel."""
+    """Return the sorted levels that occur, how often they do, and the index of each pixel."""
     if not image.integer:
         levels, index, counts = np.unique(image.pixels, return_inverse=True, return_counts=True)
         index = index.astype(np.min_scalar_type(len(levels) - 1))
