@@ -1,10 +1,12 @@
-"""`FILE.py:NAME` and `package.module:NAME`."""
+"""Name, load and digest a user's code: `FILE.py:NAME`, `package.module:NAME` or an object."""
 
 import hashlib
 import importlib
 import inspect
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -17,11 +19,50 @@ USER_MODULES = "gammacert_user_"
 """The names of the modules that are made of users' files start with this."""
 
 _IMPORTED_WHILE_LOADING: dict[str, set[str]] = {}
-"""For each spec, own modules that its source does not name, as with a computed import."""
+"""Each spec imported these own modules, which its source may not name."""
 
 
-def load_object(spec: str) -> tuple[Any, str]:
-    """What NAME is, or returns if it takes no arguments; and a digest of the code's file."""
+@dataclass(frozen=True)
+class UserCode:
+    """A model, a task, a transformation, a storage or a distribution that the user wrote."""
+
+    value: Any
+    name: str
+    file_digest: str = ""
+    """It covers the file and NAME. An object that was given in Python has none."""
+    imports_digest: str = ""
+    """It covers the user's own modules that the file imports, if there are any."""
+
+    def fingerprint(self) -> str:
+        """Return what changes whenever the code does."""
+        return self.file_digest + self.imports_digest or function_digest(self.value)
+
+    def source(self) -> str:
+        with suppress(OSError, TypeError):
+            return inspect.getsource(self.value)
+        return ""
+
+
+def is_code(given: object) -> bool:
+    """Whether an option's value is a function or `FILE.py:NAME`, and not one of our names."""
+    return callable(given) or ".py:" in str(given).lower()
+
+
+def is_users_own(name: str) -> bool:
+    """Whether a stored name stands for a user's code."""
+    return is_code(name) or name.startswith("custom:")
+
+
+def name_of(given: object) -> str:
+    """Return the name under which a run stores an object that was given in Python."""
+    return f"custom:{getattr(given, '__name__', type(given).__name__)}"
+
+
+def load_code(given: object) -> UserCode:
+    """Take an object as it is. Of a spec, take NAME, or its result if it needs no arguments."""
+    if callable(given):
+        return UserCode(given, name_of(given))
+    spec = str(given)
     location, _, name = spec.rpartition(":")
     try:
         _put_on_path(location)
@@ -42,17 +83,17 @@ def load_object(spec: str) -> tuple[Any, str]:
     except Exception as error:
         raise UsageError(f"Running {spec} failed ({describe(error)}). Fix that first.") from error
     code = Path(module.__file__).read_bytes() if module.__file__ else b""
-    return found, hashlib.sha256(code + name.encode()).hexdigest()
+    digest = hashlib.sha256(code + name.encode()).hexdigest()
+    return UserCode(found, spec, digest, _imports_digest(spec))
 
 
-def imports_digest(spec: str) -> str | None:
-    """Of the user's own modules that a spec imports, once it is loaded. None if there are none."""
+def _imports_digest(spec: str) -> str:
     files = _own_modules(spec)
     files.pop(spec.rpartition(":")[0], None)
     digest = hashlib.sha256()
     for name, file in sorted(files.items()):
         digest.update(name.encode() + hashlib.sha256(file.read_bytes()).digest())
-    return digest.hexdigest() if files else None
+    return digest.hexdigest() if files else ""
 
 
 def _is_file(location: str) -> bool:
@@ -102,13 +143,8 @@ def _takes_no_arguments(found: Any) -> bool:
     return True
 
 
-def is_users_own(name: str) -> bool:
-    """Whether a transformation's or a distribution's name stands for a user's code."""
-    return ".py:" in name.lower() or name.startswith("custom:")
-
-
 def function_digest(function: Any) -> str:
-    """Of its code, and of the values and the user's other functions that it refers to."""
+    """Digest a function's code, and the values and the user's other functions that it uses."""
     return hashlib.sha256(repr(_contents(function, set())).encode()).hexdigest()
 
 

@@ -3,6 +3,7 @@
 import ast
 import importlib
 import importlib.util
+import py_compile
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
@@ -26,7 +27,7 @@ def is_own(file: str | None) -> bool:
 
 
 def reached_from(names: Iterable[str]) -> dict[str, Path]:
-    """The own modules among these, their packages, and all that they import in turn.
+    """Return the own modules among these, their packages, and all that they import in turn.
 
     Imports are read from the source, so those inside functions count, and so do those of modules
     that were imported long ago.
@@ -60,7 +61,7 @@ def _locate(name: str) -> ModuleSpec | None:
 
 
 def imported_by(file: Path, package: str = "") -> Iterator[str]:
-    """Every name that may be a module which this file imports."""
+    """Give every name that may be a module which this file imports."""
     # A file that does not compile, or a relative import without a package, fails when it is run.
     with suppress(SyntaxError):
         for node in ast.walk(ast.parse(file.read_bytes())):
@@ -82,7 +83,7 @@ def forget_if_stale(files: dict[str, Path]) -> bool:
 
     Modules that are up to date stay, since running one twice can break a registry that it fills.
     """
-    stale = [_drop_stale_bytecode(name, file) for name, file in files.items()]
+    stale = [_renew_stale_bytecode(name, file) for name, file in files.items()]
     started = psutil.Process().create_time() - _CLOCK_SLACK
     cached = {
         name: Path(origin)
@@ -103,11 +104,16 @@ def forget_if_stale(files: dict[str, Path]) -> bool:
     return True
 
 
-def _drop_stale_bytecode(name: str, file: Path) -> bool:
-    """Python trusts cached bytecode after an edit of the same size within the same second."""
+def _renew_stale_bytecode(name: str, file: Path) -> bool:
+    """Compile a module again if its cached bytecode missed an edit, and say whether it did.
+
+    Python trusts the cache after an edit of the same size within the same second. Workers import
+    the module for themselves, so it is not enough to bypass the cache in this process.
+    """
     loader = SourceFileLoader(name, str(file))
     with suppress(SyntaxError):
         if loader.get_code(name) != loader.source_to_code(file.read_bytes(), str(file)):
-            Path(importlib.util.cache_from_source(str(file))).unlink(missing_ok=True)
+            by_hash = py_compile.PycInvalidationMode.CHECKED_HASH
+            py_compile.compile(str(file), doraise=True, invalidation_mode=by_hash)
             return True
     return False

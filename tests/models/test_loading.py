@@ -177,12 +177,12 @@ def test_an_edit_of_imported_code_is_run_and_changes_the_digest(code, imported_b
     old = gammacert.load_model(spec)
     assert old.forward(None) == 1 and old.imports == gammacert.load_model(spec).imports
     # With the same size and time, Python itself would go on using the bytecode.
-    py_compile.compile(cut)
+    bytecode = py_compile.compile(cut)
     was = cut.stat()
     cut.write_text("CUT = 2")
     os.utime(cut, ns=(was.st_atime_ns, was.st_mtime_ns))
     new = gammacert.load_model(spec)
-    assert new.forward(None) == 2
+    assert new.forward(None) == 2 and os.path.exists(bytecode)
     assert new.imports != old.imports and new.fingerprint() == old.fingerprint()
 
 

@@ -6,7 +6,7 @@ from gammacert.criteria.registry import CRITERIA
 from gammacert.errors import UsageError
 from gammacert.models.model import Model
 from gammacert.options import Request
-from gammacert.python_code import function_digest, imports_digest, load_object
+from gammacert.python_code import load_code, name_of
 
 _USUAL = "classify"
 
@@ -14,7 +14,7 @@ _USUAL = "classify"
 def task_name(task: object, model: Model) -> str:
     """Return the name of the task that was given, or else of the model's own."""
     if callable(task):
-        return f"custom:{getattr(task, '__name__', type(task).__name__)}"
+        return name_of(task)
     if task is not None:
         return str(task) if ":" in str(task) else str(task).lower().replace("_", "-")
     own = model.task or _USUAL
@@ -54,9 +54,7 @@ def _options_of(kind: type[Criterion]) -> list[str]:
 
 
 def _custom(task: object, name: str) -> Custom:
-    if callable(task):
-        return Custom(task, name, function_digest(task))
-    if name.startswith("custom:"):
+    if not callable(task) and name.startswith("custom:"):
         raise UsageError(f"The task {name} was a function in Python. Give it as FILE.py:NAME.")
-    function, digest = load_object(name)
-    return Custom(function, name, digest + (imports_digest(name) or ""))
+    code = load_code(task if callable(task) else name)
+    return Custom(code.value, name, code.fingerprint())

@@ -9,22 +9,22 @@ import numpy as np
 import scipy
 
 from gammacert.errors import UsageError, describe
-from gammacert.python_code import load_object
+from gammacert.python_code import is_code, load_code
 from gammacert.theory.distributions import Distribution, Floats, factors_at, named_distribution
 
 _NEEDS = ("pdf", "cdf", "sf", "ppf", "isf")
 _TAILS = np.geomspace(1e-9, 0.5, 200)
 
 
-def parse_distribution(given: Any) -> Distribution:
-    """A name with its settings, `FILE.py:NAME`, or the law of beta as a frozen SciPy one."""
+def parse_distribution(given: object) -> Distribution:
+    """Read a name with its settings, `FILE.py:NAME`, or a frozen SciPy law of the factor."""
     if isinstance(given, Distribution):
         return given
     if not isinstance(given, str):
         name = getattr(getattr(given, "dist", None), "name", type(given).__name__)
         return CustomDistribution.checked(given, f"custom:{name}")
-    if ".py:" in given.lower():
-        return CustomDistribution.checked(load_object(given)[0], given)
+    if is_code(given):
+        return CustomDistribution.checked(load_code(given).value, given)
     return named_distribution(given)
 
 

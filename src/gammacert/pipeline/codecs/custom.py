@@ -1,7 +1,6 @@
 """A user's own storage: a function that makes a file of one input."""
 
 import hashlib
-import inspect
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,6 +12,7 @@ import numpy as np
 from gammacert.data.signals import Image, Signal, Sound
 from gammacert.errors import InputError, UsageError, describe
 from gammacert.pipeline.storage import Storage
+from gammacert.python_code import UserCode
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,19 +30,19 @@ class CustomStorage(Storage):
     lossy, thread_safe = True, False
 
     @classmethod
-    def of(cls, function: Callable[..., Any], name: str, code: str = "") -> Self:
+    def of(cls, code: UserCode) -> Self:
         """It is recognised by its source and by what it makes of fixed patterns."""
+        function, name = code.value, code.name
         if not callable(function):
             raise UsageError(f"{name} must be a function that returns a file's ending and bytes.")
-        with suppress(OSError, TypeError):
-            code += inspect.getsource(function)
         storage = cls(function=function, text=name)
         if (results := storage._on_patterns()) != storage._on_patterns():
             raise UsageError(f"{name} stores the same input in different ways. Seed its encoder.")
-        return replace(storage, fingerprint=hashlib.sha256(code.encode() + results).hexdigest())
+        text = code.file_digest + code.imports_digest + code.source()
+        return replace(storage, fingerprint=hashlib.sha256(text.encode() + results).hexdigest())
 
     def _on_patterns(self) -> bytes:
-        """Decoded, because a file may hold a time or a serial number."""
+        """Store fixed patterns and decode them, because a file may hold a time or a number."""
         levels, results = (np.arange(6144) ** 2 // 7).astype(np.uint8), b""
         images: list[Signal] = [
             Image(levels.reshape(shape), 255) for shape in ((32, 64, 3), (2, 32, 32, 3))

@@ -1,7 +1,6 @@
 """The storage formats by name."""
 
 from collections.abc import Callable
-from typing import Any
 
 from gammacert.errors import UsageError
 from gammacert.pipeline.codecs.custom import CustomStorage
@@ -9,7 +8,7 @@ from gammacert.pipeline.codecs.h264 import H264
 from gammacert.pipeline.codecs.pictures import Jpeg, Webp
 from gammacert.pipeline.codecs.sounds import Mp3, Ogg
 from gammacert.pipeline.storage import Storage
-from gammacert.python_code import imports_digest, load_object
+from gammacert.python_code import is_code, load_code
 from gammacert.registry import Registry
 
 STORAGES: Registry[Callable[..., Storage]] = Registry(
@@ -26,15 +25,13 @@ STORAGES: Registry[Callable[..., Storage]] = Registry(
 )
 
 
-def parse_storage(given: Any) -> Storage:
-    """A name with its setting, `FILE.py:NAME`, or a function that makes a file of an input."""
+def parse_storage(given: object) -> Storage:
+    """Read a name with its setting, `FILE.py:NAME`, or a function that makes a file of an input."""
     if isinstance(given, Storage):
         return given
-    if callable(given):
-        return CustomStorage.of(given, f"custom:{getattr(given, '__name__', type(given).__name__)}")
-    if ".py:" in (text := str(given)).lower():
-        function, digest = load_object(text)
-        return CustomStorage.of(function, text, digest + (imports_digest(text) or ""))
+    if is_code(given):
+        return CustomStorage.of(load_code(given))
+    text = str(given)
     name, *ends = text.lower().split(":")
     if (axis := getattr(STORAGES[name], "axis", None)) is None:
         if ends:

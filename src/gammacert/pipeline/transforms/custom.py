@@ -1,7 +1,6 @@
 """A user's own transformation: a function of one input and one factor."""
 
 import hashlib
-import inspect
 import math
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,6 +13,7 @@ import numpy as np
 from gammacert.errors import InputError, describe
 from gammacert.pipeline.queries import InputInfo
 from gammacert.pipeline.transforms.transform import Transform
+from gammacert.python_code import UserCode
 from gammacert.theory.distributions import Distribution, Floats
 from gammacert.theory.intervals import Interval
 
@@ -46,18 +46,16 @@ class CustomTransform(Transform):
         return replace(self, checked=True)
 
     @classmethod
-    def of(cls, function: Callable[[Floats, float], Any], name: str) -> "CustomTransform":
+    def of(cls, code: UserCode) -> "CustomTransform":
         """It is recognised by its source and by what it makes of fixed patterns."""
-        digest = hashlib.sha256()
-        with suppress(OSError, TypeError):
-            digest.update(inspect.getsource(function).encode())
+        digest = hashlib.sha256(code.source().encode())
         for shape in ((3, 8, 8), (1, 8, 8), (1, 256)):
             pattern = (np.arange(math.prod(shape)) * 0.618 % 1).astype(float).reshape(shape)
             for factor in (0.6, 1.7):
                 with suppress(Exception):  # It need not accept every kind of input.
-                    changed = np.asarray(function(pattern.copy(), factor), np.float64)
+                    changed = np.asarray(code.value(pattern.copy(), factor), np.float64)
                     digest.update((changed.round(6) + 0.0).tobytes())
-        return cls(function, name, digest.hexdigest())
+        return cls(code.value, code.name, digest.hexdigest())
 
     def apply(self, values: Any, factors: Any) -> Any:
         if values.ndim == 4:
@@ -77,7 +75,7 @@ class CustomTransform(Transform):
         return changed
 
     def info(self, values: Floats, lowest: int) -> InputInfo:
-        """How far from 1 it was seen to compose, with all values from `lowest` to 1."""
+        """Find how far from 1 it composes, with all values staying from `lowest` to 1."""
         if not _same(self.apply(values, 1), values):
             raise InputError(f"{self.name} changes its input at the factor 1. It must not.")
         if not self.checked:

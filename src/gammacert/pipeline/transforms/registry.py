@@ -11,7 +11,7 @@ from gammacert.pipeline.transforms.gamma import Gamma
 from gammacert.pipeline.transforms.linear import Linear
 from gammacert.pipeline.transforms.rescale import Rescale
 from gammacert.pipeline.transforms.transform import Transform
-from gammacert.python_code import load_object
+from gammacert.python_code import is_code, load_code
 from gammacert.registry import Registry, build
 
 TRANSFORMS: Registry[Callable[..., Transform]] = Registry(
@@ -35,12 +35,9 @@ def parse_transform(given: Any, per_channel: bool | None = None) -> Transform:
 
 
 def _built(given: Any) -> Transform:
-    if callable(given):
-        return CustomTransform.of(
-            given, f"custom:{getattr(given, '__name__', type(given).__name__)}"
-        )
-    if ".py:" in (text := str(given)).lower():
-        return CustomTransform.of(load_object(text)[0], text)
+    if is_code(given):
+        return CustomTransform.of(load_code(given))
+    text = str(given)
     if sum(word in TRANSFORMS for word in re.split(r"\W+", text.lower())) > 1:
         raise UsageError(
             "Two transformations do not compose factor by factor: gamma g after a gain a is a "
