@@ -4,13 +4,12 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gammacert.data import dicom_codecs
 from gammacert.data.formats import MOST_BYTES, decoding
 from gammacert.data.pictures import check_size
 from gammacert.data.signals import DecodeOptions, Image, Volume, check_voxels
@@ -20,6 +19,16 @@ from gammacert.extras import require
 
 _RESCALE = "PixelValueTransformationSequence"
 _NEEDED = ("Rows", "Columns", "BitsAllocated", "BitsStored", "PhotometricInterpretation")
+_JPEG = "1.2.840.10008.1.2.4."
+_CODECS = {
+    _JPEG + ending: codec
+    for codec, endings in {
+        "jpeg8": ("50", "51", "57", "70"),
+        "jpegls": ("80", "81"),
+        "jpeg2k": ("90", "91", "201", "202", "203"),
+    }.items()
+    for ending in endings
+}
 
 
 def read_dicom(
@@ -176,8 +185,8 @@ def _decoded(dataset: Any, **options: int) -> NDArray[Any]:
         raise UnreadableError(
             f"The compression {syntax.name} cannot be read. Export the file uncompressed."
         ) from None
-    if dicom_codecs.is_available(syntax):
-        decoders.append(dicom_codecs.decoder(syntax))
+    if is_available(syntax):
+        decoders.append(_imagecodecs(syntax))
     for decoder in decoders:
         with suppress(RuntimeError, ValueError):
             return decoder.as_array(dataset, **options)[0]
@@ -185,6 +194,34 @@ def _decoded(dataset: Any, **options: int) -> NDArray[Any]:
         f"The pixels ({syntax.name}) are damaged, cut short or not as the header describes them. "
         "Export the file again, uncompressed."
     )
+
+
+def is_available(syntax: str) -> bool:
+    return syntax in _CODECS
+
+
+@cache
+def _imagecodecs(syntax: str) -> Any:
+    """Return a decoder with this module as a plug-in: `is_available` and `decode_frame`."""
+    found = require("pydicom.pixels.decoders.base", "medical").Decoder(syntax)
+    found.add_plugin("imagecodecs", (__name__, "decode_frame"))
+    return found
+
+
+def decode_frame(stream: bytes, runner: Any) -> bytes:
+    codec, options = _CODECS[runner.transfer_syntax], {}
+    if codec == "jpeg8" and runner.samples_per_pixel == 3:
+        # The header knows the colour space and pydicom converts it, so libjpeg must not.
+        options = {"colorspace": "RGB", "outcolorspace": "RGB"}
+    pixels = getattr(require("imagecodecs", "medical"), f"{codec}_decode")(stream, **options)
+    if pixels.ndim == 3:
+        if pixels.shape != (runner.rows, runner.columns, runner.samples_per_pixel):
+            pixels = np.moveaxis(pixels, 0, -1)
+        runner.set_option("planar_configuration", 0)
+    if runner.photometric_interpretation in ("YBR_ICT", "YBR_RCT"):
+        runner.set_option("photometric_interpretation", "RGB")
+    runner.set_option("bits_allocated", 8 * pixels.itemsize)
+    return pixels.tobytes()
 
 
 def _coloured(indices: NDArray[Any], dataset: Any) -> tuple[NDArray[Any], int]:
