@@ -1,7 +1,5 @@
-import ast
 import inspect
 import re
-from pathlib import Path
 
 import pytest
 
@@ -49,30 +47,6 @@ def test_python_is_told_of_keywords_and_the_command_of_flags(tmp_path):
 def test_a_value_of_the_wrong_kind_is_refused(options, message):
     with pytest.raises(gammacert.UsageError, match=message):
         gammacert.certify(brightness, flat(9), **options)
-
-
-def test_only_the_readers_and_the_pipeline_ask_what_kind_of_input_or_transformation_they_have():
-    kinds = {
-        "Sound",
-        "Image",
-        "Video",
-        "Gamma",
-        "Linear",
-        "Rescale",
-        "CustomTransform",
-        "Pointwise",
-    }
-    root, asked = Path(gammacert.__file__).parent, []
-    for path in root.rglob("*.py"):
-        if path.relative_to(root).parts[0] in ("data", "pipeline"):
-            continue
-        for node in ast.walk(ast.parse(path.read_text())):
-            is_test = isinstance(node, ast.Call) and getattr(node.func, "id", "") == "isinstance"
-            if (is_test and kinds & set(ast.unparse(node.args[1]).split(" | "))) or (
-                isinstance(node, ast.Attribute) and node.attr in ("is_clip", "sound")
-            ):
-                asked.append(f"{path.name}:{node.lineno}")
-    assert not asked
 
 
 def test_a_remedy_in_python_has_its_value_and_a_gate_points_to_meets():

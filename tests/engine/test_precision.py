@@ -65,6 +65,7 @@ def test_a_stored_run_without_a_batch_size_is_served_one_input_a_call(tmp_path):
     gammacert.certify(model, images, precision="bfloat16", batch_size=1, out=tmp_path, passes=60)
     stored = json.loads((tmp_path / "run.json").read_text())
     del stored["settings"]["batch_size"]
+    stored["format"], stored["model"]["steps"] = 1, "values in [0, 1], NCHW"  # As 0.1.0 had them.
     (tmp_path / "run.json").write_text(json.dumps(stored))
     gammacert.predict(model, images, from_run=tmp_path)
     assert gammacert.certify(model, images, precision="bfloat16", out=tmp_path, passes=60).finished

@@ -153,7 +153,7 @@ def test_a_sound_in_floating_point_stays_so_and_refuses_a_rounding():
         (flat(9) / 255, "webp:75", "is in floating point"),
         (flat(9), "mp3", "is for sounds, and these are images"),
         (flat(9), "h264:23", "is for videos"),
-        (flat(9), "jpeg", "from 0 to 100"),
+        (flat(9), "jpeg", "takes a quality after a colon, as in store='jpeg:75'"),
         (flat(9), "jpeg:101", "from 0 to 100"),
         (flat(9), "png", "Choose from lossless, jpeg"),
         (flat(9), lambda pixels: pixels, "must return an ending and bytes"),

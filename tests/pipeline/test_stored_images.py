@@ -128,7 +128,7 @@ def test_the_distributional_accountings_never_certify():
     sound = gammacert.certify(brightness, images, accounting="data-set", **options, seed=0)
     assert {record.status for record in [*paper, *sound]} == {"estimated"}
     assert paper.claim.startswith("No guarantee") and "Certified" not in str(paper)
-    assert sound.data_set_bound() == pytest.approx(1 - 0.01 / 0.1 - 1 / 20)
+    assert sound.summary()["data_set_bound"] == pytest.approx(1 - 0.01 / 0.1 - 1 / 20)
 
 
 def test_the_estimated_error_covers_what_it_says(tmp_path):

@@ -174,7 +174,7 @@ def test_a_checkpoint_keeps_its_distribution_only_for_its_own_transformation(tmp
     model = dataclasses.replace(gammacert.Model(brightness), smoothing=smoothing)
 
     def drawn_from(**given):
-        return gammacert.predict(model, flat(9), seed=0, **given).manifest.spec.distribution
+        return gammacert.predict(model, flat(9), seed=0, **given).manifest.settings.distribution
 
     assert drawn_from() == drawn_from(transform="volume") == "rayleigh"
     assert drawn_from(transform="exposure").startswith("log-uniform:upper=")
@@ -191,5 +191,5 @@ def test_a_checkpoint_keeps_its_distribution_only_for_its_own_transformation(tmp
     ],
 )
 def test_training_and_serving_have_the_same_default(model, data, options):
-    served = gammacert.predict(model, data, seed=0, **options).manifest.spec.distribution
+    served = gammacert.predict(model, data, seed=0, **options).manifest.settings.distribution
     assert str(gammacert.Augmentation(sound=model is loudness, **options).distribution) == served

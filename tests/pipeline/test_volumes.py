@@ -63,8 +63,8 @@ def test_unsigned_and_unit_values_need_no_window(voxels, tmp_path):
 @pytest.mark.parametrize(
     ("voxels", "message"),
     [
-        (np.full((2, 2, 2), -900, np.int16), "--window"),
-        (np.full((2, 2, 2), 3.5, np.float32), "--window"),
+        (np.full((2, 2, 2), -900, np.int16), r"window=\(-?\d"),
+        (np.full((2, 2, 2), 3.5, np.float32), r"window=\(-?\d"),
         (np.full((2, 2, 2), np.nan, np.float32), "NaN"),
         (noise(2, 2, 2, 3), "Several sequences.*not supported"),
     ],

@@ -151,7 +151,7 @@ def test_a_run_says_where_gain_acts_only_if_an_input_has_a_window(tmp_path):
         return json.loads((tmp_path / name / "run.json").read_text())["settings"]
 
     scan_of(2500, tmp_path / "data/a.dcm")
-    assert "gain_acts" not in settings("plain")
+    assert settings("plain")["gain_acts"] is None
     own = {"WindowCenter": 0, "WindowWidth": 400}
     save_dicom(tmp_path / "data/b.dcm", np.full((4, 4), 100, np.int16), **own)
     assert settings("mixed")["gain_acts"] == "before the window"
@@ -231,7 +231,7 @@ def test_a_window_that_saturates_the_tissue_is_refused_with_one_that_fits(window
         for given in (window, None):
             with pytest.raises(InputError, match=f"from {values.min()} to {values.max()}") as error:
                 read_file(path, DecodeOptions(window=given))
-            fit = tuple(map(float, str(error.value).split("--window ")[1].split()[:2]))
+            fit = next(tuple(map(float, one.values)) for one in error.value.mentions if one.values)
             levels = read_file(path, DecodeOptions(window=fit)).pixels
             assert (levels.min(), levels.max()) == (0, 65535)
             assert len(np.unique(levels)) == len(np.unique(values))

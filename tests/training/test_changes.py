@@ -7,16 +7,17 @@ import numpy as np
 import PIL.Image
 import pytest
 import torch
-from gammacert.runs.options import TrainOptions
 from safetensors.torch import load_file
 from scipy import special, stats
 from torch import nn
 
 import gammacert
-from gammacert.pipeline.media.images import Images
+from gammacert.options import Request
+from gammacert.pipeline.media.registry import IMAGES
 from gammacert.pipeline.preprocessing import Preprocess
+from gammacert.training import media
 from gammacert.training.changes import Changes
-from gammacert.training.mending import mending_loss
+from gammacert.training.distillation import distillation_loss
 
 from samples import flat, noise, tone
 
@@ -36,8 +37,9 @@ def test_an_input_is_shown_as_it_is_and_changed_clipped_stored_and_then_resized(
     shown, image = [], noise(16, 16, 3)
     network = nn.Sequential(nn.Flatten(), nn.Linear(192, 2))
     network.register_forward_pre_hook(lambda it, given: shown.extend(given[: it.training]))
-    monkeypatch.setattr(Images, "jitter", lambda self, batch, flip: batch)
-    monkeypatch.setattr(Changes, "factors", lambda self, count: np.tile([1.7, 0.8], (count, 1)))
+    still = media.practice_for(IMAGES)._replace(jitter=lambda batch, flip: batch)
+    monkeypatch.setitem(media._PRACTICES, IMAGES, still)
+    monkeypatch.setattr(Changes, "drawn", lambda self, count: np.tile([1.7, 0.8], (count, 1)))
     trained = gammacert.train(
         [image, image],
         tmp_path / "a.safetensors",
@@ -57,8 +59,8 @@ def test_an_input_is_shown_as_it_is_and_changed_clipped_stored_and_then_resized(
 
 def test_factors_are_log_uniform_in_the_box_or_at_its_ends():
     torch.manual_seed(0)
-    options = TrainOptions(None, "", vary=["gain=0.25:2", "gamma=0.8:1.25"])
-    factors = Changes(options, Preprocess(), io.BytesIO()).factors(6000)
+    options = Request(vary=["gain=0.25:2", "gamma=0.8:1.25"])
+    factors = Changes(options, Preprocess(), io.BytesIO()).drawn(6000)
     for logs, ends in zip(np.log(factors).T, np.log([[0.25, 2], [0.8, 1.25]]), strict=True):
         lowest, highest = (np.isclose(logs, end) for end in ends)
         assert (lowest.mean(), highest.mean()) == pytest.approx((1 / 6, 1 / 6), abs=0.02)
@@ -87,29 +89,29 @@ def test_a_model_that_fails_an_audit_passes_it_after_training(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("labels", "options", "mends"),
+    ("labels", "options", "distils"),
     [([0, 1], {}, True), ([1, 0], {}, False), ([0, 1], {"consistency": 0}, False)],
 )
 def test_a_model_that_knows_the_data_keeps_its_outputs_and_any_other_learns_the_labels(
-    labels, options, mends, tmp_path
+    labels, options, distils, tmp_path
 ):
     network = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.BatchNorm1d(3))
     images = np.eye(3, dtype=np.uint8)[:2, None, None].repeat(2, 1).repeat(2, 2) * 200
     options = options | {"labels": labels, "epochs": 1, "store": "lossless"}
     trained = gammacert.train(images, tmp_path / "a.safetensors", start=network, **options)
     # Nothing changes these inputs, so the model already is what its teacher asks for.
-    assert (abs(trained.epochs[0].loss) < 1e-5) == mends
-    assert bool(load_file(trained.path)["2.running_mean"].any()) != mends
+    assert (abs(trained.epochs[0].loss) < 1e-5) == distils
+    assert bool(load_file(trained.path)["2.running_mean"].any()) != distils
 
 
-def test_the_mending_loss_follows_its_formula():
+def test_the_distillation_loss_follows_its_formula():
     plain, changed, taught = logits = torch.randn(3, 5, 4) * 3
     *ours, theirs = special.softmax(logits.numpy() / 4, axis=2)
     on_plain, on_changed = (stats.entropy(theirs, one, axis=1).mean() for one in ours)
     pair = special.softmax(logits.numpy()[:2] / 2, axis=2)
     apart = stats.entropy(pair, pair[::-1], axis=2).mean()
     expected = 16 * (0.7 * on_plain + 0.3 * on_changed) + 1.2 * 4 * apart
-    assert float(mending_loss(plain, changed, taught)) == pytest.approx(expected, rel=1e-4)
+    assert float(distillation_loss(plain, changed, taught)) == pytest.approx(expected, rel=1e-4)
 
 
 def test_sounds_and_clips_are_trained_too(tmp_path):

@@ -2,10 +2,9 @@
 
 import dataclasses
 import json
-import re
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -16,6 +15,7 @@ import torch
 from gammacert.api.calling import with_options
 from gammacert.criteria.criterion import agree
 from gammacert.data.depth import check_depth
+from gammacert.data.inputs import Dataset
 from gammacert.data.labels import Labelling
 from gammacert.engine.devices import choose_device, keep_freed_memory
 from gammacert.engine.failures import is_out_of_memory
@@ -24,23 +24,22 @@ from gammacert.models.checkpoint import checkpoint_bytes
 from gammacert.models.description import description_of
 from gammacert.models.loading import load_model
 from gammacert.models.model import Model
-from gammacert.models.weights import read_metadata, read_safetensors
 from gammacert.options import Request
 from gammacert.pipeline.media.registry import medium_for
 from gammacert.reports.progress import StepsBar
 from gammacert.runs.loading import data_of
 from gammacert.runs.smoothing import filled
-from gammacert.runs.store import locked, write_whole
+from gammacert.runs.store import locked
 from gammacert.training.augmentation import Augmentation
 from gammacert.training.changes import Changes
 from gammacert.training.classifier import Classifier
+from gammacert.training.distillation import teacher_from
 from gammacert.training.examples import Examples, collect
-from gammacert.training.loop import Epoch, Trainer, seed_generators
-from gammacert.training.mending import teacher_from
-from gammacert.training.recipe import Recipe
-from gammacert.training.starting import starting_point
+from gammacert.training.history import History
+from gammacert.training.loop import Epoch, Recipe, Trainer, seed_generators
+from gammacert.training.starting import Start, starting_point
 
-_MENDS = "Mending: the model learns to give its own plain outputs on changed inputs too."
+_DISTILS = "Mending: the model learns to give its own plain outputs on changed inputs too."
 _LEARNS_LABELS = (
     "The starting model gets too much of this data wrong to mend, so it learns the labels."
 )
@@ -123,67 +122,91 @@ def train(request: Request) -> Training:
         stack.enter_context(torch.random.fork_rng(devices=[]))
         seed_generators(seed, torch.device("cpu"))
         start = starting_point(dataset, request)
-        model, device = start.model, choose_device(start.model, request.device)
-        if device.type == "cuda":
+        if (device := choose_device(start.model, request.device)).type == "cuda":
             stack.enter_context(torch.random.fork_rng([device], device_type="cuda"))
         stack.enter_context(locked(path, path.with_name(f".{path.name}.lock")))
         scratch = stack.enter_context(tempfile.TemporaryFile(dir=path.parent))
         originals = stack.enter_context(tempfile.TemporaryFile(dir=path.parent))
-        earlier = _history(path) if path.exists() else {}
-        changes = _changes(request, model, earlier, originals)
-        keep = changes.keep if isinstance(changes, Changes) else changes.check
+        changes = _changes(request, start.model, history := History(path), originals)
         bar = stack.enter_context(StepsBar(shown=request.progress))
-        bar.say(f"Preprocessing: {model.describe_preprocessing()}")
-        if start.new_head:
-            bar.say(start.new_head)
-        labelling = Labelling(dataset, model.class_names(), start.classes)
-        reading = bar.stage("Reading", dataset.size)
-        examples = collect(dataset, model, labelling, scratch, reading, keep)
-        settings, smoothing = changes.settings(), {}
-        if isinstance(changes, Augmentation) and settings:
-            smoothing = settings = settings | {"range": request.range and list(changes.range)}
-        for note in labelling.notes():
-            bar.say(note)
-        model = dataclasses.replace(model, smoothing=smoothing, trained_shape=examples.shape)
-        if model.recipe is None and start.is_librarys:
-            _check_loads_again(model, request.start, examples)
-        keep_freed_memory()
-        classifier, teacher = Classifier(model, device, start.memory_format), None
-        keeps_answers = request.start is not None and not start.new_head
-        if isinstance(changes, Changes) and keeps_answers and request.consistency is None:
-            teacher = teacher_from(classifier, examples)
-            settings |= {"mends": teacher is not None}
-            bar.say(_MENDS if teacher else _LEARNS_LABELS)
-        recipe = Recipe.of(request, model.module, teacher is not None, len(examples.labels))
-        identity = {
-            **dataclasses.asdict(recipe),
-            "augmentation": settings or ascii(vars(changes)),
-            "preprocessing": str(model.preprocess),
-            "start": model.source if request.start is None else model.fingerprint(),
-            "data": examples.digest,
-        }
-        if model.recipe is None:
-            identity["description"] = json.dumps(description_of(model))
-        trainer = Trainer(classifier, examples, changes, recipe, teacher)
-        before = trainer.accuracy() if keeps_answers else None
-        done = _resume(path, earlier, identity, trainer) if path.exists() else []
-        while len(done) < recipe.epochs:
-            name = f"Epoch {len(done) + 1} of {recipe.epochs}"
-            try:
-                done.append(trainer.run_epoch(len(done), bar.stage(name, trainer.steps)))
-            except DivergedError as error:
-                kept = f"{path} keeps epoch {len(done)}." if done else "Nothing was saved."
-                raise DivergedError(
-                    f"{error.message} {kept} Lower `--learning-rate` or `--consistency`."
-                ) from None
-            history = {"settings": identity, "epochs": list(map(dataclasses.asdict, done))}
-            optimiser = trainer.optimiser_state() if len(done) < recipe.epochs else {}
-            write_whole(path, checkpoint_bytes(model, history, optimiser))
-            bar.say(f"{name}: {done[-1]}")
-    weights_for = model.name if model.recipe is None else None
+        examples = _read(dataset, start, changes, scratch, bar)
+        model, trainer, settings = _set_up(request, start, changes, examples, device, bar)
+        before = trainer.accuracy() if _keeps_answers(request, start) else None
+        history.resume(settings, trainer)
+        _run_epochs(model, trainer, history, bar)
+    weights_for, held_out = model.name if model.recipe is None else None, len(trainer.held)
     return Training(
-        path, done, examples.skipped, start.new_head, weights_for, len(trainer.held), before
+        path, history.epochs, examples.skipped, start.new_head, weights_for, held_out, before
     )
+
+
+def _keeps_answers(request: Request, start: Start) -> bool:
+    return request.start is not None and start.misfit is None
+
+
+def _read(
+    dataset: Dataset, start: Start, changes: Changes | Augmentation, file: IO[bytes], bar: StepsBar
+) -> Examples:
+    bar.say(f"Preprocessing: {start.model.describe_preprocessing()}")
+    if start.new_head:
+        bar.say(start.new_head)
+    labelling = Labelling(dataset, start.model.class_names(), start.classes)
+    reading = bar.stage("Reading", dataset.size)
+    examples = collect(dataset, start.model, labelling, file, reading, changes.keep)
+    for note in labelling.notes():
+        bar.say(note)
+    return examples
+
+
+def _set_up(
+    request: Request,
+    start: Start,
+    changes: Changes | Augmentation,
+    examples: Examples,
+    device: torch.device,
+    bar: StepsBar,
+) -> tuple[Model, Trainer, dict[str, Any]]:
+    """Return the model as it will be saved, its trainer, and the settings that resume it."""
+    varied, smoothing = changes.settings(), {}
+    if isinstance(changes, Augmentation) and varied:
+        smoothing = varied = varied | {"range": request.range and list(changes.range)}
+    model = dataclasses.replace(start.model, smoothing=smoothing, trained_shape=examples.shape)
+    if model.recipe is None and start.is_librarys:
+        _check_loads_again(model, request.start, examples)
+    keep_freed_memory()
+    classifier, teacher = Classifier(model, device, start.memory_format), None
+    if (
+        isinstance(changes, Changes)
+        and _keeps_answers(request, start)
+        and request.consistency is None
+    ):
+        teacher = teacher_from(classifier, examples)
+        varied |= {"mends": teacher is not None}
+        bar.say(_DISTILS if teacher else _LEARNS_LABELS)
+    recipe = Recipe.of(request, model.module, teacher is not None, len(examples.labels))
+    settings = dataclasses.asdict(recipe) | {
+        "augmentation": varied or ascii(vars(changes)),
+        "preprocessing": model.preprocess.as_data(),
+        "start": model.source if request.start is None else model.fingerprint(),
+        "data": examples.digest,
+    }
+    if model.recipe is None:
+        settings["description"] = json.dumps(description_of(model))
+    return model, Trainer(classifier, examples, changes, recipe, teacher), settings
+
+
+def _run_epochs(model: Model, trainer: Trainer, history: History, bar: StepsBar) -> None:
+    for done in range(len(history.epochs), trainer.recipe.epochs):
+        name = f"Epoch {done + 1} of {trainer.recipe.epochs}"
+        try:
+            epoch = trainer.run_epoch(done, bar.stage(name, trainer.steps))
+        except DivergedError as error:
+            kept = f"{history.path} keeps epoch {done}." if done else "Nothing was saved."
+            raise DivergedError(
+                f"{error.message} {kept} Lower `--learning-rate` or `--consistency`."
+            ) from None
+        history.save(epoch, model, trainer)
+        bar.say(f"{name}: {epoch}")
 
 
 @contextmanager
@@ -197,17 +220,16 @@ def _with_own_remedies() -> Iterator[None]:
                 "Training ran out of memory. Give a smaller `--batch-size`, or another `--device`, "
                 "such as cpu. A checkpoint resumes only at the batch size that it began with."
             ) from error
-        if not isinstance(error, UsageError) or "`--task" not in error.message:
+        if not isinstance(error, UsageError) or not _names_task(error):
             raise
-        sentences = re.split(r"(?<=\.) (?=[A-Z])", error.message)
-        cause = next(at for at, sentence in enumerate(sentences) if "`--task" in sentence)
-        kept = [
-            sentence
-            for at, sentence in enumerate(sentences)
-            if "`--task" not in sentence and (at < cause or sentence.startswith("If it does"))
-        ]
+        kept = (one for one in error.message.split(". ") if not _names_task(UsageError(one)))
+        cause = "".join(f"{one.removesuffix('.')}. " for one in kept)
         others = "Train any other model in your own loop, with gammacert.Augmentation."
-        raise UsageError(" ".join([_ONLY_CLASSIFIERS, *kept, others])) from None
+        raise UsageError(f"{_ONLY_CLASSIFIERS} {cause}{others}") from None
+
+
+def _names_task(error: UsageError) -> bool:
+    return any(mention.option == "task" for mention in error.mentions)
 
 
 def _check_loads_again(model: Model, name: Any, examples: Examples) -> None:
@@ -224,35 +246,15 @@ def _check_loads_again(model: Model, name: Any, examples: Examples) -> None:
         )
 
 
-def _history(path: Path) -> dict[str, Any]:
-    """The settings and the epochs of the training that is already at `path`."""
-    with suppress(KeyError, UsageError, ValueError):
-        return dict(json.loads(read_metadata(path)["training"]))
-    raise UsageError(f"{path} exists, and gammacert did not train it. Use another `--out`.")
-
-
 def _changes(
-    request: Request, model: Model, earlier: dict[str, Any], file: IO[bytes]
+    request: Request, model: Model, history: History, file: IO[bytes]
 ) -> Changes | Augmentation:
     if request.vary is not None or request.store is not None:
         return Changes(request, model.preprocess, file)
     if request.rounding:
         raise UsageError("`--rounding` goes with `--vary` or `--store`. Add one, or drop it.")
     # A training that is resumed keeps its distribution, whatever the default is.
-    smoothing = earlier.get("settings", {}).get("augmentation")
+    smoothing = history.settings.get("augmentation")
     stored = smoothing if isinstance(smoothing, dict) else {}
     request = filled(request, stored, "distribution")
     return Augmentation.for_training(request, medium_for(model.preprocess))
-
-
-def _resume(
-    path: Path, earlier: dict[str, Any], identity: dict[str, Any], trainer: Trainer
-) -> list[Epoch]:
-    settings = earlier.get("settings", {})
-    if changed := [key for key in identity if settings.get(key) != identity[key]]:
-        raise UsageError(
-            f"{path} exists, and its {', '.join(changed)} differ. It was left as it is. Use "
-            "another `--out`."
-        )
-    trainer.restore(read_safetensors(path), read_safetensors(path, optimiser=True))
-    return [Epoch(**epoch) for epoch in earlier["epochs"]]

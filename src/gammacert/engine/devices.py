@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from gammacert.engine.failures import is_out_of_memory, release
 from gammacert.engine.modes import enter_eval_mode
-from gammacert.engine.modes import set_mode as set_mode
 from gammacert.errors import StoppedError, UsageError, describe
 from gammacert.models.model import Model
 from gammacert.models.onnx_network import OnnxNetwork
@@ -31,14 +30,14 @@ def is_accelerator(device: torch.device) -> bool:
 
 
 def batch_rows(device: torch.device, values: int, frames: int = 1, batches: int = 1) -> int:
-    """How many inputs of so many values each make so many usual batches."""
+    """Return how many inputs of so many values each make so many usual batches."""
     fast = is_accelerator(device)
     rows = max(_BATCH_VALUES[fast] * batches // values, _LEAST_ROWS[fast] // frames)
     return min(rows, _MOST_BATCH_VALUES // values)
 
 
 def memory_for_inputs(device: torch.device) -> tuple[int, int]:
-    """The bytes that open inputs may hold, and the least that each is counted for."""
+    """Return the bytes that open inputs may hold, and the least that each is counted for."""
     if device.type != "cuda":
         return 256 * 1024**2, 256 * 1024
     # They lie on the device and on the host alike.
@@ -63,7 +62,7 @@ def upload(values: NDArray[Any] | torch.Tensor, device: torch.device) -> torch.T
 
 
 def module_of(model: Model) -> torch.nn.Module | None:
-    """The torch module behind a model, also where `forward` is one of its methods."""
+    """Return the torch module behind a model, also where `forward` is one of its methods."""
     owner = getattr(model.forward, "__self__", model.forward)
     return owner if isinstance(owner, torch.nn.Module) else None
 
@@ -74,7 +73,7 @@ def _home(module: torch.nn.Module | None) -> torch.device:
 
 
 def choose_device(model: Model, name: str | None) -> torch.device:
-    """By default a GPU for a model that gammacert built, and otherwise wherever the model is."""
+    """By default, choose a GPU for a model that gammacert built, and leave any other in place."""
     if name is None:
         return _default_device(model)
     try:

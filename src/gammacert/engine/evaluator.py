@@ -27,7 +27,7 @@ from gammacert.pipeline.sources.source import Source
 
 @dataclass(frozen=True)
 class Evaluator:
-    """Use it inside `devices.evaluating`."""
+    """A pipeline and a checked network. Start and use it inside `devices.evaluating`."""
 
     pipeline: Pipeline
     network: Network

@@ -49,7 +49,7 @@ def stop_if_transient(error: Exception) -> None:
 
 
 def as_input_error(error: Exception) -> InputError:
-    """The cause for an input's record, unless the failure is one that stops the run."""
+    """Return the cause for an input's record, unless the failure is one that stops the run."""
     stop_if_transient(error)
     return (
         error

@@ -1,5 +1,6 @@
 """Try a model on one input before a run: explain what is wrong, and settle how it is run."""
 
+import gc
 import re
 from contextlib import suppress
 from dataclasses import replace
@@ -157,16 +158,22 @@ def _check(network: Network, signal: Signal) -> tuple[Network, bool]:
     return network if network.is_reference else _faster(network, batch, alone), repeats
 
 
-def _faster(network: Network, sample: torch.Tensor, expected: object = None) -> Network:
+def _faster(network: Network, sample: torch.Tensor, expected: Rows | None = None) -> Network:
     """Return the network folded and in the layout that suits the device, if that agrees."""
     # On a GPU, channels-last loses in float32 and wins in the reduced precisions.
     first = devices.is_accelerator(network.device) and expected is not None
-    for other in in_layout(network, torch.contiguous_format if first else torch.channels_last):
-        with suppress(Exception):  # Such as view() on an activation.
+
+    def agrees(other: Network) -> bool:
+        with suppress(Exception):  # Such as view() on an activation, or too little memory.
             wanted = network.reference(sample) if expected is None else expected
-            if network.criterion.agree(wanted, other(sample)):
-                return other
-    return network
+            return network.criterion.agree(wanted, other(sample))
+        return False
+
+    layout = torch.contiguous_format if first else torch.channels_last
+    found = next(filter(agrees, in_layout(network, layout)), network)
+    if found.rewritten is None and devices.is_accelerator(network.device):
+        gc.collect()  # A discarded folded copy refers to itself, and so keeps its weights.
+    return found
 
 
 def _refuse_batch_statistics(model: Model) -> None:

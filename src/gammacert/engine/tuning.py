@@ -29,25 +29,23 @@ class Tuner:
         self.progress = 0.0
         """How many inputs are done, where an open one counts as a half."""
         self.most_rows = self.most_planes = sys.maxsize
-        """The most passes, and the most slices of a volume, that have not proved too many."""
-        self._inputs, self._shape = inputs, ()
+        """The most passes, and the most planes of an input, that have not proved too many."""
+        self._inputs, self._shape = inputs, tuple[int, ...]()
         self._seconds = self._busy_seconds = 0.0
         self._upgrades = backends.upgrades(plain) if enabled else []
-
-    _shape: tuple[int, ...]
 
     def network_for(self, shape: tuple[int, ...]) -> Network:
         return self.best if shape == self._shape else self.plain
 
     def abandon(self, network: Network) -> None:
-        """It failed where the plain network does not."""
+        """Give up a back end that failed where the plain network does not."""
         if network is self.best:
             self.best, self._upgrades = self.plain, []
 
     def note(
         self, batch: torch.Tensor, seconds: float, busy: float, pause: Callable[[], object]
     ) -> None:
-        """This batch took so many seconds, for `busy` of which this thread was computing.
+        """Note that a batch took so many seconds, for `busy` of which this thread was computing.
 
         `pause` must stop all other calls of the model, so that a timing has it to itself.
         """
@@ -92,7 +90,7 @@ class Tuner:
 def fastest(
     current: Network, candidates: list[Network], batch: torch.Tensor, tries: int
 ) -> Network:
-    """Timed in turns. A later candidate must beat an earlier one clearly."""
+    """Time the networks in turns. A later candidate must beat an earlier one clearly."""
     networks = [current, *candidates]
     times = [[seconds_each(network, batch) for network in networks] for _ in range(tries)]
     best, (least, *others) = current, map(min, zip(*times, strict=True))
@@ -105,7 +103,7 @@ def fastest(
 
 
 def seconds_each(network: Network, batch: torch.Tensor) -> float:
-    """For a pass. The better of two tries, since idle threads still spin during the first."""
+    """Time one pass, by the better of two tries, since idle threads still spin in the first."""
     rows, times = network.rows or len(batch), []
     with suppress(Exception), Launcher() as launcher:  # Such as running out of memory.
         full = batch.repeat(math.ceil(rows / len(batch)), *[1] * (batch.ndim - 1))[:rows]

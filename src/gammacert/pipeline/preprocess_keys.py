@@ -50,7 +50,7 @@ class PreprocessKeys(BaseModel):
 
 
 def checked(raw: dict[str, Any], where: str) -> dict[str, Any]:
-    """The settings with plain keys and values. Case, and the spelling of spaces, do not matter."""
+    """Return the settings with plain keys and values, whatever their case or spacing was."""
     typed = {str(key).lower().replace("-", "_").replace(" ", "_"): key for key in raw}
     values = {name: _plain(raw[key]) for name, key in typed.items()}
     try:

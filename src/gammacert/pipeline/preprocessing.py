@@ -180,7 +180,7 @@ def overridden(base: Preprocess, settings: dict[str, Any]) -> Preprocess:
 
 
 def for_sound(steps: Preprocess) -> Preprocess:
-    """NL has no axis for channels, so it mixes them down."""
+    """Return the steps as those of a sound. The layout NL has no channels, so it mixes down."""
     if steps.auto_gamma:
         raise UsageError("auto_gamma is for images. For sound, `standardise` cancels the volume.")
     layout = "nl" if steps.layout == "nl" else "ncl"

@@ -33,7 +33,7 @@ class InputInfo:
     size: tuple[int, ...] = ()
     """An image's height and width."""
     histogram: Histogram | None = None
-    """None for a sound, or an image in floating point."""
+    """A sound has none, and nor has an image in floating point."""
     floating: bool = False
     """Whether it is in floating point, which has no levels to round to."""
     samples: int = 0
@@ -46,7 +46,7 @@ class InputInfo:
     """Whether all of this is about a file's stored values, which a window then makes a picture."""
 
     def cause_of_cut(self, span: Interval) -> str | None:
-        """Why the transformation does not compose throughout `span`, if it does not."""
+        """Say why the transformation does not compose throughout `span`, if it does not."""
         if span.upper > self.composable.upper:
             return self.limits[1]
         return self.limits[0] if span.lower < self.composable.lower else None

@@ -107,8 +107,8 @@ class Augmentation:
             found.transform.check_as_default(FACTOR.span("", found.range))
         return found
 
-    def check(self, signal: Signal) -> None:
-        """Refuse an input that the verbs would change otherwise than this does."""
+    def keep(self, signal: Signal) -> None:
+        """Accept an input for training, unless the verbs would change it in another way."""
         if is_windowed(signal) and scales_signal(self.transform):
             raise InputError(
                 "It has a window, and training for a smoothing cannot apply gain or exposure "
@@ -116,7 +116,7 @@ class Augmentation:
             )
 
     def settings(self) -> dict[str, Any]:
-        """The smoothing that a checkpoint records; nothing for a change that is always stored."""
+        """Return the smoothing for a checkpoint. A change that is always stored has none."""
         if self.transform.always_stored:
             return {}
         smoothed = self.transform.for_smoothing(self.distribution)

@@ -50,7 +50,7 @@ class Changes:
         self._before_window = False
 
     def settings(self) -> dict[str, Any]:
-        """As JSON holds them, once all inputs are kept. Only equal ones resume a training."""
+        """Return what a resumed training must share with this one, once all inputs are kept."""
         window = {"gain_acts": "before the window"} if self._before_window else {}
         return self._transform.settings() | {
             **window,

@@ -7,7 +7,7 @@ import torch
 
 from gammacert.criteria.classify import Classify
 from gammacert.criteria.scores import one_threshold
-from gammacert.engine.devices import set_mode
+from gammacert.engine.modes import set_mode
 from gammacert.models.model import Model
 from gammacert.pipeline.normalising import Normaliser
 from gammacert.pipeline.pipeline import Pipeline
@@ -32,14 +32,14 @@ class Classifier:
         return as_logits(self._criterion.rows(outputs, len(batch)).float(), self._threshold)
 
     def evaluated(self, inputs: torch.Tensor, bfloat16: bool = False) -> torch.Tensor:
-        """The logits as a verb would get them. It is left in eval mode."""
+        """Return the logits as a verb would get them. The module is left in eval mode."""
         set_mode(self.module, training=False)
         with torch.no_grad():
             return self(inputs, bfloat16)
 
 
 def as_logits(scores: torch.Tensor, threshold: float | None) -> torch.Tensor:
-    """Logits that name the same classes as the scores, which may be probabilities.
+    """Return logits that name the same classes as the scores, which may be probabilities.
 
     That is decided for each batch, on the device: some networks end in softmax in eval mode only.
 

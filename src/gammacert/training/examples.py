@@ -24,7 +24,7 @@ _FULL_SCALE = 65535
 
 @dataclass(frozen=True)
 class Examples:
-    """They lie in a scratch file, channels last, so that memory does not limit their number."""
+    """The inputs lie in a scratch file, channels last, so that memory does not limit them."""
 
     values: NDArray[Any]
     labels: NDArray[np.int64]
@@ -36,18 +36,18 @@ class Examples:
 
     @property
     def shape(self) -> list[int]:
-        """Of one input in a batch."""
+        """The shape of one input in a batch."""
         return [self.values.shape[-1], *self.values.shape[1:-1]]
 
     def kept_on(self, device: torch.device) -> Self:
-        """With the values on an accelerator, if they leave most of its memory to the network."""
+        """Put the values on an accelerator, if they leave most of its memory to the network."""
         room, _ = devices.memory_for_inputs(device)
         if not devices.is_accelerator(device) or self.values.nbytes > room:
             return self
         return replace(self, resident=torch.tensor(_for_torch(self.values), device=device))
 
     def batch(self, rows: Rows, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
-        """Float32 shares of full scale, channels first, and labels. Never waits for the device."""
+        """Return float32 shares, channels first, and labels. It never waits for the device."""
         if self.resident is None:
             values = devices.upload(_for_torch(self.values[rows]), device)
         else:
@@ -70,7 +70,7 @@ def collect(
     on_input: Callable[[], None],
     keep: Callable[[Signal], None],
 ) -> Examples:
-    """`keep` is handed each input that becomes an example, as it was decoded."""
+    """Read all inputs into `file`. `keep` is handed each readable one as it was decoded."""
     labels: list[int | None] = []
     skipped, digest, example = [], hashlib.sha256(), np.empty(0)
     for one in dataset.inputs():

@@ -28,14 +28,21 @@ class Start:
     model: Model
     """No caller holds its module. It has a recipe if its checkpoint can stand alone."""
     classes: int
-    new_head: str | None = None
-    """What to tell the user if the head was replaced."""
+    misfit: str | None = None
+    """Why the head of the given model was replaced, if it was."""
     memory_format: torch.memory_format = torch.channels_last
     is_librarys: bool = False
     """Whether a library built it from a name, and will do so again for the trained weights."""
 
+    @property
+    def new_head(self) -> str | None:
+        """What to tell the user if the head was replaced."""
+        what = f"The head is replaced by a random one of {self.classes} classes"
+        return self.misfit and f"{what}: {self.misfit}."
+
 
 def starting_point(dataset: Dataset, request: Request) -> Start:
+    """Build the network here if a checkpoint can build it again, and otherwise copy the user's."""
     if not dataset.labels:
         raise UsageError(
             "Training needs labels. Give a folder with a subfolder for each class, a CSV, an .npz "
@@ -43,20 +50,20 @@ def starting_point(dataset: Dataset, request: Request) -> Start:
         )
     settings = {} if request.preprocess is None else read_settings(request.preprocess)
     if request.start is None:
-        return _from_scratch(dataset, request, settings)
+        return _built(dataset, _default_recipe(dataset, request, settings), settings)
     # A recipe takes the user's preprocessing itself, and a model without one needs it in loading.
     old = model_of(request.with_(model=request.start, preprocess=request.weights and settings))
-    architecture = old.recipe["architecture"] if old.recipe and not old.prepare else ""
-    if request.architecture not in (None, architecture):
+    recipe = old.recipe if old.recipe and not old.prepare else {"architecture": ""}
+    if request.architecture not in (None, recipe["architecture"]):
         raise UsageError("`--start` also sets the architecture. Leave out `--architecture`.")
-    if can_build(architecture):
-        return _rebuilt(dataset, old, settings)
+    if can_build(recipe["architecture"]):
+        return _built(dataset, recipe, settings, old)
     if settings and request.weights is None:
         old = model_of(request.with_(model=request.start))
-    return _as_given(dataset, old, request)
+    return _copied(dataset, old, request)
 
 
-def _from_scratch(dataset: Dataset, request: Request, settings: dict[str, Any]) -> Start:
+def _default_recipe(dataset: Dataset, request: Request, settings: dict[str, Any]) -> dict[str, Any]:
     for name in ("weights", "classes", "threshold", "output"):
         if vars(request)[name] is not None:
             raise UsageError(
@@ -64,13 +71,42 @@ def _from_scratch(dataset: Dataset, request: Request, settings: dict[str, Any]) 
             )
     first = first_readable(dataset)[0]
     practice = practice_for(medium_of(first.load()) if first else IMAGES)
-    settings = {"classes": _classes(dataset)} | practice.typical_steps(dataset, settings)
-    model = build(request.architecture or practice.architecture, settings)
-    return Start(model.as_built_here(), len(settings["classes"]))
+    architecture = request.architecture or practice.architecture
+    return {"architecture": architecture} | practice.typical_steps(dataset, settings)
 
 
-def _as_given(dataset: Dataset, old: Model, request: Request) -> Start:
-    """For a network that a checkpoint cannot build, and so holds only the weights of."""
+def _built(
+    dataset: Dataset, recipe: dict[str, Any], settings: dict[str, Any], old: Model | None = None
+) -> Start:
+    """Build the recipe under the user's `settings`, with the weights of `old` that still fit."""
+    if old is not None and old.classes is None and old.task is None:
+        count = getattr(old.forward, "num_classes", 0)
+        old = dataclasses.replace(old, classes=[str(index) for index in range(count)])
+    misfit = None if old is None else _misfit(dataset, old, len(old.classes or ()), settings)
+    kept = None if misfit else old
+    replaced = ("size", "crop", "resampler") if settings.keys() & {"size", "crop"} else ()
+    inherited = {key: one for key, one in recipe.items() if key not in ("architecture", *replaced)}
+    classes = _classes(dataset) if kept is None else kept.classes
+    new = build(recipe["architecture"], inherited | {"classes": classes} | settings)
+    if old is not None:
+        _copy_weights(old, new, with_head=misfit is None)
+    new = new.as_built_here()
+    new = new if kept is None else dataclasses.replace(new, aliases=kept.aliases)
+    return Start(new, len(new.classes or ()), misfit)
+
+
+def _copy_weights(old: Model, new: Model, with_head: bool) -> None:
+    """A head for other classes starts afresh, even if it has the same shape."""
+    fresh, known = new.module.state_dict(), old.module.state_dict()
+    head = getattr(old.forward, "pretrained_cfg", {}).get("classifier", "linear")
+    names = [head] if isinstance(head, str) else head
+    heads = () if with_head else tuple(f"{name}." for name in names)
+    kept = {k: v for k, v in known.items() if v.shape == fresh[k].shape and not k.startswith(heads)}
+    new.module.load_state_dict(kept, strict=False)
+
+
+def _copied(dataset: Dataset, old: Model, request: Request) -> Start:
+    """Copy a network that a checkpoint cannot build, and so holds only the weights of."""
     _check_trainable(old)
     model = dataclasses.replace(copied(old), recipe=None)
     if not any(tensor.requires_grad for tensor in model.module.parameters()):
@@ -94,7 +130,7 @@ def _as_given(dataset: Dataset, old: Model, request: Request) -> Start:
     if is_librarys and (misfit := _misfit(dataset, model, count, {})) and head_of(model.module):
         replace_head(model.module, count := len(classes := _classes(dataset)))
         model = dataclasses.replace(model, classes=classes, aliases=(), threshold=None)
-        return Start(model, count, _new_head(count, misfit), network.memory_format, is_librarys)
+        return Start(model, count, misfit, network.memory_format, is_librarys)
     return Start(model, count, None, network.memory_format, is_librarys)
 
 
@@ -106,38 +142,6 @@ def _check_trainable(model: Model) -> None:
         )
     if model.quantised or model.precision:
         raise UsageError(f"{model.name} is quantised or in half precision. Give it in float32.")
-
-
-def _rebuilt(dataset: Dataset, old: Model, settings: dict[str, Any]) -> Start:
-    recipe = old.recipe or {}
-    if old.classes is None and old.task is None:
-        count = getattr(old.forward, "num_classes", 0)
-        old = dataclasses.replace(old, classes=[str(index) for index in range(count)])
-    misfit = _misfit(dataset, old, len(old.classes or ()), settings)
-    keeps_head = misfit is None
-    classes = old.classes if keeps_head else _classes(dataset)
-    inherited = {key: value for key, value in recipe.items() if key != "architecture"}
-    if settings.keys() & {"size", "crop"}:
-        inherited = {k: v for k, v in inherited.items() if k not in ("size", "crop", "resampler")}
-    new = build(recipe["architecture"], inherited | {"classes": classes} | settings)
-    fresh, known = new.module.state_dict(), old.module.state_dict()
-    # A head for other classes starts afresh, even if it has the same shape.
-    head = getattr(old.forward, "pretrained_cfg", {}).get("classifier", "linear")
-    heads = (
-        ()
-        if keeps_head
-        else tuple(f"{name}." for name in ([head] if isinstance(head, str) else head))
-    )
-    kept = {k: v for k, v in known.items() if v.shape == fresh[k].shape and not k.startswith(heads)}
-    new.module.load_state_dict(kept, strict=False)
-    new, count = new.as_built_here(), len(new.classes or ())
-    if misfit is None:
-        return Start(dataclasses.replace(new, aliases=old.aliases), count)
-    return Start(new, count, _new_head(count, misfit))
-
-
-def _new_head(count: int, misfit: str) -> str:
-    return f"The head is replaced by a random one of {count} classes: {misfit}."
 
 
 def _classes(dataset: Dataset) -> list[str]:
@@ -152,7 +156,7 @@ def _classes(dataset: Dataset) -> list[str]:
 
 
 def _misfit(dataset: Dataset, model: Model, count: int, settings: dict[str, Any]) -> str | None:
-    """Why the model's head cannot be kept. None if the labels are among its classes."""
+    """Say why the head cannot be kept, or return None if the labels are among its classes."""
     if "classes" in settings:
         same = [str(name) for name in settings["classes"]] == model.classes
         return None if same else "`--preprocess` names other classes"

@@ -18,7 +18,7 @@ _TRIED, _AT_ONCE = 512, 32
 
 
 def teacher_from(start: Classifier, examples: Examples) -> Classifier | None:
-    """A copy to learn from, unless it makes over half the errors of naming the commonest class."""
+    """Return a copy to learn from, unless it errs over half as often as a constant answer does."""
     rows = np.random.default_rng(0).permutation(len(examples.labels))[:_TRIED]
     right = 0
     for part in np.split(rows, range(_AT_ONCE, len(rows), _AT_ONCE)):
@@ -31,8 +31,10 @@ def teacher_from(start: Classifier, examples: Examples) -> Classifier | None:
     return teacher
 
 
-def mending_loss(plain: torch.Tensor, changed: torch.Tensor, taught: torch.Tensor) -> torch.Tensor:
-    """Distillation (Hinton et al., 2015) into both copies, and the copies' disagreement.
+def distillation_loss(
+    plain: torch.Tensor, changed: torch.Tensor, taught: torch.Tensor
+) -> torch.Tensor:
+    """Add the copies' disagreement to the loss of distilling (Hinton et al., 2015) into both.
 
     Distillation alone leaves the network relying on detail that the change destroys, as the
     teacher does. The disagreement makes it give that up on plain inputs too.
@@ -44,6 +46,6 @@ def mending_loss(plain: torch.Tensor, changed: torch.Tensor, taught: torch.Tenso
 
 
 def _divergence(target: torch.Tensor, logits: torch.Tensor, temperature: float) -> torch.Tensor:
-    """KL(target || logits), scaled so that its gradient hardly depends on the temperature."""
+    """Return KL(target || logits), scaled so that the temperature hardly moves its gradient."""
     wanted, given = ((one / temperature).log_softmax(1) for one in (target, logits))
     return temperature**2 * (wanted.exp() * (wanted - given)).sum(1).mean()
