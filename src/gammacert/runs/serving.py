@@ -35,6 +35,7 @@ class Certified:
         stored = self.manifest.arguments.model_dump() | run.model_dump()
         stored |= {"preprocess": model.preprocess, "threshold": model.threshold}
         # Neither may fall back on what the checkpoint was trained under.
+        stored |= {"window": run.window and tuple(run.window)}
         stored |= {"noise": run.noise or 0, "per_channel": bool(run.per_channel)}
         fixed_batch = ["batch_size"] if run.precision else []
         served = [name for name, option in OPTIONS.items() if option.served]
@@ -43,7 +44,7 @@ class Certified:
         transform = parse_transform(request.transform, request.per_channel)
         law = parse_distribution(request.distribution)
         now = vars(request) | smoothing_settings(transform, law, request.noise)
-        now["window"] = request.window and list(request.window)
+        now["window"] = request.window and tuple(request.window)
         # Code counts by its digest, wherever its file lies.
         keys = [f"{k}_code" if stored[f"{k}_code"] else k for k in ("transform", "distribution")]
         keys += ["per_channel", "noise", "stage", "precision", "window", *fixed_batch]
