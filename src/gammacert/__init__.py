@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from gammacert.api.verbs import predict as predict
     from gammacert.api.verbs import prove as prove
     from gammacert.api.verbs import scan as scan
+    from gammacert.api.verbs import sweep as sweep
     from gammacert.data.signals import Sound as Sound
     from gammacert.data.signals import Video as Video
     from gammacert.errors import DivergedError as DivergedError
@@ -58,6 +59,7 @@ _HOMES = {
     "Smoothed": "api.smoothed",
     "Sound": "data.signals",
     "StoppedError": "errors",
+    "sweep": "api.verbs",
     "train": "api.training",
     "UsageError": "errors",
     "Video": "data.signals",

@@ -11,6 +11,7 @@ R = TypeVar("R")
 
 _ONLY_IN_THE_COMMAND = {
     "require": "For a gate, call `meets` on the Results, as in results.meets(0.9).",
+    "require_each": "For a gate, call `meets` on the Results, as in results.meets(0.9, each=0.8).",
     "json": "Call `summary` on the Results.",
 }
 

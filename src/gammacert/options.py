@@ -13,6 +13,7 @@ Path = str | os.PathLike[str]
 Range = tuple[float | str, float | str]
 
 ARGUMENTS = {
+    "sweep": ("model", "data"),
     "audit": ("model", "data"),
     "scan": ("model", "data"),
     "prove": ("model", "data"),
@@ -26,8 +27,8 @@ ARGUMENTS = {
 """The commands and classes that take options, each with those that it cannot do without."""
 
 # A row names the commands that take its option, as words in one text.
-_AS_IT_IS = "audit scan prove "
-_BOUNDED = "audit prove certify "
+_AS_IT_IS = "sweep audit scan prove "
+_BOUNDED = "sweep audit prove certify "
 _GATED = _AS_IT_IS + "certify "
 _VERBS = _GATED + "predict "
 _SERVING = "predict Smoothed "
@@ -52,11 +53,16 @@ class Option:
     flag: str | None = None
     """Its flags, if it has a pair such as --flip/--no-flip."""
     only: Literal["command", "api"] | None = None
+    also_in_python: str | None = None
+    """A command whose function takes it although it is otherwise `only` for the command line."""
     least: float | None = None
     served: bool = False
     """Whether `predict --from` takes it from the certified run."""
     other_help: Mapping[str, str] = dataclasses.field(default_factory=dict)
     """Its help under the commands for which it means something else."""
+
+    def is_keyword_of(self, command: str) -> bool:
+        return self.only != "command" or command == self.also_in_python
 
     def help_for(self, command: str) -> str:
         return self.other_help.get(command, self.help)
@@ -105,17 +111,17 @@ class Request:
     )
     range: Range | None = _row(
         _GATED + "train conversion-error",
-        "The factors to cover, which must include 1, such as 0.5 2, -1EV 1EV or -10dB 10dB. "
-        "A gamma of 2 darkens.",
+        "The values to cover, such as 0.5 2, -1EV 1EV or -10dB 10dB. Except for sweep and audit, "
+        "they must include the factor 1. A gamma of 2 darkens.",
         "LO HI",
         typed_as=tuple[str, str],
         other_help={"train": "The attacks to train for."},
     )
     vary: object = _row(
         _GATED + "train",
-        "For audit, scan and train, in place of `--transform` and `--range`: a change and its "
-        "range, such as gamma=0.8:1.25. Repeat it for several at once, in that order. In Python a "
-        "dict from each name or function to its range.",
+        "For sweep, audit, scan and train, in place of `--transform` and `--range`: a change and "
+        "its range, such as gamma=0.8:1.25. Repeat it for several at once, in that order. In "
+        "Python a dict from each name or function to its range.",
         "NAME=LO:HI",
         typed_as=list[str],
     )
@@ -143,6 +149,12 @@ class Request:
         "audit",
         "An input passes if its answer changes at under this share of the settings (0.05).",
         "SHARE",
+    )
+    steps: int | None = _row(
+        "sweep",
+        "How many values to try on each side of neutral, for each change (3).",
+        "N",
+        least=1,
     )
     step: float | str | None = _row(
         "scan",
@@ -217,6 +229,27 @@ class Request:
         "Exit with 1 unless this share of inputs holds on `--range` or `--vary`.",
         "FRACTION",
         only="command",
+        also_in_python="sweep",
+        other_help={
+            "sweep": "The metric must reach this. If it does not, the command exits with 1."
+        },
+    )
+    require_each: float | None = _row(
+        _BOUNDED,
+        "Each class, finding and subgroup must reach this. For two classes or a finding, that is "
+        "the sensitivity and the specificity.",
+        "FRACTION",
+        only="command",
+        also_in_python="sweep",
+    )
+    on: Literal["worst", "average"] | None = _row(
+        "sweep", "Judge the worst of the fixed settings (default), or the average.", "worst|average"
+    )
+    envelope: bool = _row(
+        "sweep",
+        "If the requirement is not met, find the largest of the boxes at 1/4, 1/2 and 3/4 of the "
+        "ranges that meets it.",
+        default=False,
     )
     confidence: float | None = _row(
         _BOUNDED,
@@ -350,6 +383,15 @@ class Request:
         panel="Data",
         typed_as=list[str],
     )
+    by: object = _row(
+        _BOUNDED,
+        "Also give the figures for each value of this column, such as the scanner's vendor. "
+        "Repeat it for more. In Python a list of columns, or a dict with a value for each input "
+        "in memory.",
+        "COLUMN",
+        panel="Data",
+        typed_as=list[str],
+    )
     bits: int | None = _row(
         _READING + "Smoothed",
         "How many bits of 16-bit data are in use (16).",
@@ -365,6 +407,13 @@ class Request:
     )
 
     # How the work is carried out.
+    config: Path | None = _row(
+        _VERBS,
+        "Read options from this file, by their names in Python. Those given directly win.",
+        "FILE.toml",
+        panel="Run",
+        typed_as=str,
+    )
     out: Path | None = _row(
         _READING + "export",
         "Store the records and the report here. Repeating the run resumes it.",

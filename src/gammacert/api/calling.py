@@ -9,6 +9,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from gammacert.api.config import with_config
 from gammacert.errors import UsageError, with_keywords
 from gammacert.keywords import refuse_unknown
 from gammacert.options import ARGUMENTS, Option, Request, options_of
@@ -42,7 +43,7 @@ def _with_options(command: str, function: Callable[..., Any]) -> Any:
 
     def signature() -> inspect.Signature:
         """It is worked out for each call, since a criterion may have added an option since."""
-        rows = (one for one in options_of(command).values() if one.only != "command")
+        rows = (one for one in options_of(command).values() if one.is_keyword_of(command))
         parameters = [_parameter(one, one.name in ARGUMENTS[command]) for one in rows]
         return inspect.signature(function).replace(parameters=[*leading, *parameters])
 
@@ -54,7 +55,7 @@ def _with_options(command: str, function: Callable[..., Any]) -> Any:
         return function(*owners, request_for(command, given))
 
     call.__signature__ = signature()  # type: ignore[attr-defined]
-    rows = (one for one in options_of(command).values() if one.only != "command")
+    rows = (one for one in options_of(command).values() if one.is_keyword_of(command))
     lines = (f"{one.name}: {with_keywords(one.help_for(command))}" for one in rows)
     wrapped = (textwrap.fill(line, 92, subsequent_indent="    ") for line in lines)
     arguments = "Args:\n" + textwrap.indent("\n".join(wrapped), "    ")
@@ -75,7 +76,10 @@ def _parameter(option: Option, is_needed: bool) -> inspect.Parameter:
 def request_for(command: str, given: dict[str, Any]) -> Request:
     """Check each value against its option's type. An option that is None keeps its default."""
     options = options_of(command)
-    values = {name: _checked(options[name], one) for name, one in given.items() if one is not None}
+    given = with_config(command, {name: one for name, one in given.items() if one is not None})
+    for name in (name for name in ARGUMENTS[command] if name not in given):
+        raise UsageError(f"{command} needs its {name.upper()}. Give it as an argument.")
+    values = {name: _checked(options[name], one) for name, one in given.items()}
     more = {name: values.pop(name) for name in list(values) if not hasattr(Request, name)}
     return Request(**values, more=more)
 

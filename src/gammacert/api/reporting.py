@@ -1,10 +1,11 @@
 """Reports and exports of stored runs."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from gammacert.api.results import Results, load_run
 from gammacert.errors import UsageError
@@ -18,6 +19,7 @@ from gammacert.reports.page import comparison_page, model_page
 from gammacert.reports.privacy import PublicText
 from gammacert.reports.range_table import range_table
 from gammacert.reports.run import Run
+from gammacert.reports.sweep_plots import plot_sweeps
 from gammacert.reports.tables import records_csv
 from gammacert.reports.text import printable
 from gammacert.runs.gate import check_gate
@@ -61,6 +63,8 @@ def report(
     out: str | os.PathLike[str] = "gammacert-report",
     pictures: bool = True,
     require: float | None = None,
+    require_each: float | None = None,
+    on: Literal["worst", "average"] | None = None,
     confidence: float | None = None,
     max_worse: int | None = None,
     ranges: Sequence[Range] = (),
@@ -78,6 +82,8 @@ def report(
             table of runs by ranges (.tex, .md, and with `ranges` .csv).
         pictures: Whether the page shows thumbnails of inputs.
         require: The share that every run must reach, in place of the one stored with it.
+        require_each: The same, for each class, finding and subgroup.
+        on: Whether a sweep is judged at its worst setting or on average.
         confidence: That of the population bound, which a requirement then judges.
         max_worse: For an old run and a new one, the most inputs that may have got worse.
         ranges: The table's columns.
@@ -96,7 +102,13 @@ def report(
     ...     [file.name for file in report(run, out=f"{folder}/records.csv").files]
     ['records.csv']
     """
-    loaded = [_gated(run, require, confidence) for run in runs]
+    if on not in (None, "worst", "average"):
+        raise UsageError(f"`--on` is worst or average, not {on!r}.")
+    gate = {"require": require, "require_each": require_each, "on": on, "confidence": confidence}
+    loaded = [
+        _gated(run, {key: one for key, one in gate.items() if one is not None}) for run in runs
+    ]
+    is_gated = (require, require_each) != (None, None)
     if not loaded:
         raise UsageError("There is nothing to report on. Give at least one run.")
     names = [str(run.folder or f"run {place}") for place, run in enumerate(loaded, 1)]
@@ -106,9 +118,9 @@ def report(
     later = [] if are_tests_of_one_model(loaded) else names[1:]
     comparisons = {name: RunPair(loaded[0], named[name]) for name in later}
     worse, notes = _changes(comparisons)
-    verdict = None if require is None else decide_on_all([run.figures for run in loaded])
+    verdict = decide_on_all([run.figures for run in loaded]) if is_gated else None
     if max_worse is not None:
-        if len(loaded) != 2 or max_worse < 0 or require is not None:
+        if len(loaded) != 2 or max_worse < 0 or is_gated:
             raise UsageError(
                 "`--max-worse` takes a count from 0 and two runs, the old and the new. Give "
                 "`--require` in a call of its own."
@@ -132,6 +144,9 @@ def report(
     if drawn := {name: run for name, run in named.items() if run.has_intervals}:
         for ending in _FIGURES:
             makers[f"accuracy{ending}"] = partial(_figure, drawn, ending)
+    if swept := {name: run for name, run in named.items() if run.manifest.verb.measures}:
+        for ending in _FIGURES:
+            makers[f"curves{ending}"] = partial(_curves, swept, ending)
     target, spans = Path(out), [Interval.parse(ends) for ends in ranges]
     ending = target.suffix.lower()
     if spans or ending in (".tex", ".md"):
@@ -152,16 +167,9 @@ def report(
     return Report(list(files), worse, notes, verdict)
 
 
-def _gated(
-    source: Results | str | os.PathLike[str], require: float | None, confidence: float | None
-) -> Results:
+def _gated(source: Results | str | os.PathLike[str], gate: Mapping[str, object]) -> Results:
     run = source if isinstance(source, Results) else load_run(source)
-    stored = run.manifest.arguments
-    manifest = run.manifest.with_gate(
-        stored.require if require is None else float(require),
-        stored.confidence if confidence is None else float(confidence),
-    )
-    check_gate(manifest.arguments.require, manifest)
+    check_gate(manifest := run.manifest.with_gate(**gate))
     return replace(run, manifest=manifest)
 
 
@@ -179,6 +187,10 @@ def _changes(comparisons: dict[str, RunPair]) -> tuple[dict[str, list[Record]], 
 
 def _figure(runs: dict[str, Run], ending: str) -> bytes:
     return render(plot_accuracy(runs), ending.removeprefix("."))
+
+
+def _curves(runs: dict[str, Run], ending: str) -> bytes:
+    return render(plot_sweeps(runs)[0], ending.removeprefix("."))
 
 
 def _maker_of(ending: str, makers: Makers, has_ranges: bool) -> Callable[[], bytes]:

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from gammacert.errors import UsageError
 from gammacert.keywords import public
@@ -41,6 +41,10 @@ class Results(Run):
         Raises `UsageError` for factors that the run did not try, about which it knows nothing.
         An audit, or a run with `vary`, judges only its own ranges as a whole.
         """
+        if self.manifest.verb.measures:
+            raise UsageError(
+                'A sweep has several accuracies. See summary()["worst"] and ["average"].'
+            )
         if self.measure is None:
             raise UsageError('Predictions have no intervals. See summary()["smoothed_accuracy"].')
         span = self.range if range is None else Interval.parse(range)
@@ -62,16 +66,26 @@ class Results(Run):
         return self.holding(span) / max(self.total, 1)
 
     @public
-    def meets(self, require: float) -> bool:
-        """Whether the run is finished, and its claim holds for at least this share of inputs.
+    def meets(
+        self,
+        require: float,
+        each: float | None = None,
+        on: Literal["worst", "average"] = "worst",
+    ) -> bool:
+        """Whether the run is finished, and its share of inputs that hold reaches `require`.
+
+        For a sweep, its metric must reach that, `on` the worst setting or on average. Every class,
+        finding and subgroup must reach `each`.
 
         This is the test of `--require`, so for a run with a `confidence` it judges the
         population bound. A model that gives 10 or more different inputs one answer meets nothing,
         unless labels show that answer to be right. Raises `UsageError` for a run that cannot be
         gated.
         """
-        check_gate(require, self.manifest)
-        return bool(decide(self.figures, require).met)
+        if on not in ("worst", "average"):
+            raise UsageError(f"`--on` is worst or average, not {on!r}.")
+        check_gate(manifest := self.manifest.with_gate(require=require, require_each=each, on=on))
+        return bool(decide(replace(self.figures, manifest=manifest)).met)
 
     @cached_property
     def figures(self) -> Summary:

@@ -9,14 +9,40 @@ from gammacert.options import Request
 from gammacert.reports.pictures import save_pictures
 from gammacert.reports.progress import RunProgress, StepsBar
 from gammacert.runs.execution import Watcher, execute
-from gammacert.runs.store import write_whole
+from gammacert.runs.store import Store, write_whole
+from gammacert.theory.axes import Box
+
+
+@with_options("sweep")
+def sweep(request: Request) -> Results:
+    """Measure the model's accuracy, as it is, under each change and under all of them together.
+
+    It takes about 20 passes an input. Without labels, it measures the agreement with the model's
+    own answers on the unchanged inputs.
+
+    Returns:
+        The records, and a `summary()` with the metric unchanged, on average and at the worst
+        setting, each with a lower bound, and with curves, blame and a breakdown.
+
+    Raises:
+        UsageError: If the model, the data or an option cannot be used. Nothing is stored.
+        StoppedError: If the model's device or connection fails. Repeating the run resumes it.
+
+    >>> import numpy as np
+    >>> brightness = lambda batch: batch.mean((1, 2, 3))
+    >>> greys = np.stack([np.full((8, 8, 3), level, np.uint8) for level in (20, 120, 200, 240)])
+    >>> results = sweep(brightness, greys, labels=[0, 0, 1, 1], threshold=0.5, range=(0.8, 1.25))
+    >>> results.summary()["worst"]["estimate"], results.meets(0.7)
+    (0.75, True)
+    """
+    return _run("sweep", request)
 
 
 @with_options("audit")
 def audit(request: Request) -> Results:
     """Show that the model, as it is, changes its answer at under `tolerance` of the settings.
 
-    It takes about 200 passes an input, at any depth, for any transformation and storage format,
+    It takes about 150 passes an input, at any depth, for any transformation and storage format,
     and for several changes at once.
 
     Returns:
@@ -124,13 +150,31 @@ def predict(request: Request) -> Results:
     return _run("predict", request)
 
 
-def _run(command: str, request: Request) -> Results:
+def _run(command: str, request: Request, share: float = 1) -> Results:
     folder = None if request.out is None else Path(request.out)
     with ExitStack() as stack:
         watcher = RunProgress(stack.enter_context(StepsBar())) if request.progress else Watcher()
-        done = execute(command, request, watcher, stack)
+        done = execute(command, request, watcher, stack, share)
         results = Results(done.manifest, done.records, folder)
+        if request.envelope and results.decision.met is False and not results.figures.obstacle:
+            done.manifest.joint_envelope = _joint_envelope(
+                command, request, done.manifest.settings.seed
+            )
+            if folder is not None:
+                Store(folder).save(done.manifest)
         if folder is not None:
             save_pictures(folder, results, done.dataset, done.evaluator)
             write_whole(folder / "report.html", results.html().encode())
     return results
+
+
+def _joint_envelope(command: str, request: Request, seed: int) -> Box | None:
+    """Sweep ever larger boxes until one fails. Tests in a fixed order need no correction."""
+    found = None
+    for quarters in (1, 2, 3):
+        out = request.out and Path(request.out, f"envelope-{quarters}")
+        smaller = _run(command, request.with_(out=out, seed=seed, envelope=False), quarters / 4)
+        if not smaller.decision.met:
+            break
+        found = smaller.manifest.box
+    return found

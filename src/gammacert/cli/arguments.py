@@ -74,9 +74,10 @@ def _parameter(command: str, option: Option) -> inspect.Parameter:
         option.name in ARGUMENTS[command],
     )
     if is_needed and option.name != "out":
-        return _keyword(
-            option.name, Annotated[kind, typer.Argument(metavar=option.metavar, help=text)]
-        )
+        argument = typer.Argument(metavar=option.metavar, help=text, show_default=False)
+        if "config" in options_of(command):  # The file may give it.
+            return _keyword(option.name, Annotated[kind | None, argument], None)
+        return _keyword(option.name, Annotated[kind, argument])
     name = option.flag or flag_of(option.name)
     described = flag(text, name, metavar=option.metavar, panel=option.panel)
     if is_needed:
@@ -98,4 +99,4 @@ def as_keywords(arguments: dict[str, Any]) -> dict[str, Any]:
             raise UsageError(f"A run takes one --{name}. {remedy}")
         if name in arguments:
             arguments[name] = values[0] if values else None
-    return arguments
+    return {name: value for name, value in arguments.items() if value != []}

@@ -21,8 +21,9 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     help="""Does a model's answer survive a change of exposure, gamma, contrast or volume?
 
-    To ship your model unchanged, use **audit**, or **prove** to try every 8-bit result of one
-    change. To ship its smoothed version, use **certify**, and serve it with **predict**.
+    Use **sweep** for its accuracy under those conditions, **audit** for the inputs that keep their
+    answer throughout, or **prove** to try every 8-bit result of one change.
+    To ship its smoothed version, use **certify**, and serve it with **predict**.
     """,
 )
 
@@ -82,8 +83,8 @@ def _show_error(estimate: Any, request: Request, as_json: bool) -> int:
 
 
 _VERBS = {
-    "audit": "Show that the model, as it is, changes its answer at under 5% of the settings. "
-    "Start here.",
+    "sweep": "Measure the accuracy under each condition, with bounds and blame. Start here.",
+    "audit": "Show that the model, as it is, changes its answer at under 5% of the settings.",
     "scan": "Step outward from factor 1 until the answer changes. Evidence, not a guarantee.",
     "prove": "Prove the model as it is, on every image that --range can store, or find a "
     "counterexample.",
@@ -126,6 +127,13 @@ def report(
     require: Annotated[
         float | None, flag("Judge every run by this share; exit with 1 if not met.", metavar="F")
     ] = None,
+    require_each: Annotated[
+        float | None, flag("The same, for each class, finding and subgroup.", metavar="F")
+    ] = None,
+    on: Annotated[
+        str | None,
+        flag("Judge a sweep at its worst setting or on average.", metavar="worst|average"),
+    ] = None,
     confidence: Annotated[
         float | None, flag("Judge the population bound, at this confidence.", metavar="C")
     ] = None,
@@ -148,6 +156,8 @@ def report(
             out=out,
             pictures=not no_pictures,
             require=require,
+            require_each=require_each,
+            on=cast(Any, on),
             confidence=confidence,
             max_worse=max_worse,
             ranges=[cast(Any, pair.split(",")) for pair in ranges or ()],

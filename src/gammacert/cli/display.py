@@ -116,7 +116,7 @@ def show(results: "Results", as_json: bool = False) -> int:
     decision, require = results.decision, results.manifest.arguments.require
     if as_json:
         gate = {"require": require, "gated_share": results.figures.gated_share, "met": decision.met}
-        write(json.dumps(results.summary() | ({} if require is None else gate), indent=2))
+        write(json.dumps(results.summary() | ({} if decision.met is None else gate), indent=2))
     else:
         say(results)
         if results.folder is not None:

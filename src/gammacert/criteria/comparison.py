@@ -85,6 +85,10 @@ class _ComparingJudge(Judge):
             raise InputError("The task does not take the original's answer to be equal to itself.")
         return Answer(changed.astype(np.int64), abs(margins), slacks)
 
+    def scores(self, rows: Rows, label: Any) -> list[float]:
+        comparison = self._comparison
+        return [comparison.score_against(comparison.kept(row), label) for row in rows]
+
     def prediction(self, outcome: int) -> None:
         return None
 

@@ -59,6 +59,10 @@ class Judge(ABC):
     def __call__(self, rows: Rows) -> Answer:
         """Reduced rows, in the order of their passes. Raises `InputError` for invalid ones."""
 
+    def scores(self, rows: Rows, label: Any) -> list[float]:
+        """Score reduced rows against a label of the criterion's own kind. Classes need none."""
+        return []
+
     def prediction(self, outcome: int) -> Prediction:
         """What an outcome stands for, in terms that are the same for every input and run."""
         return outcome
@@ -98,6 +102,10 @@ class Criterion(ABC):
     takes_threshold: ClassVar[bool] = False
     labels: ClassVar[Literal["class", "findings", "own"] | None] = None
     """The kind of label that it reads. For its own kind it has `read_label` and `score_against`."""
+    metric: ClassVar[str] = "accuracy"
+    """The name of the mean of its scores against labels."""
+    graded: ClassVar[bool] = True
+    """Whether a score against a label of its own kind can lie between 0 and 1."""
     has_classes: ClassVar[bool] = False
     """Whether an outcome means the same whatever the input, which smoothing needs."""
 

@@ -46,6 +46,8 @@ class Finished:
     """A digest of the decoded input, which is the same for its copies under other names."""
     score: float | None = None
     """How well the `original` answer fits the label, under a criterion with labels of its own."""
+    scores: list[float] = field(default_factory=list)
+    """The same for each pass, if the method scores its passes."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,7 @@ class Job:
         self._file: tuple[str, bytes] | None = None
         self._change: dict[str, Any] | None = None
         self._content: str | None = None
+        self._scores: list[float] = []
         self._confirming = False
         self._leads: Counter[int] = Counter()
         """For each outcome, the passes that it won outright, less those that it won on a tie."""
@@ -114,6 +117,8 @@ class Job:
         try:
             self._answers.append(answer := self._judge(rows))
             self._change = self._judge.change(rows[0]) if self._confirming else None
+            if self._shared.method.scores_passes and self.input.label is not None:
+                self._scores += self._judge.scores(rows, self.input.label)
         except InputError as error:
             self.fail(error)
             return True
@@ -149,6 +154,7 @@ class Job:
             kept = Verdict("refuted", counterexample=found) if found else Verdict("empty")
             verdict = replace(kept, reason="empty")
         met = {verdict.plain_prediction, verdict.prediction, *(verdict.votes or ())}
+        met.update((verdict.columns or {}).values())
         met.add(found.prediction if found else None)
         named = {one: None if one is None else judge.prediction(one) for one in met}
         file = self._file if found else None
@@ -158,7 +164,15 @@ class Job:
             self._shared.criterion.score_against(original, self.input.label) if is_scored else None
         )
         self.finished = Finished(
-            verdict, self._passes, file, named, self._change, original, self._content, score
+            verdict,
+            self._passes,
+            file,
+            named,
+            self._change,
+            original,
+            self._content,
+            score,
+            self._scores,
         )
         # A finished job may wait long for those before it, and must not hold its input meanwhile.
         for name in ("_source", "_search", "_judge", "query"):

@@ -36,7 +36,7 @@ _TIE = (
     "hardware may answer otherwise. Return the scores before they are rounded or saturate."
 )
 _HUNT_PASSES = 66
-"""With the default tolerance and alpha, one factor then takes 207 passes in all."""
+"""With the default tolerance and alpha, one factor takes 207 passes with it, and 141 without."""
 _HUNT_ROUND, _HUNTED, _SHRINK = 11, 4, 0.6
 """Each round looks around the thinnest few margins: within two strata, and then ever closer."""
 
@@ -91,6 +91,7 @@ class Audit(Method):
         budget = trial.spent + count + 1 + _HUNT_PASSES
         yield from trial.cover(draws)
 
+        budget = 0 if trial.has_wide_margins() else budget
         reach = 2 * (uppers - lowers) / count ** (1 / len(lowers))
         while trial.found is None and (left := budget - trial.spent) > 0:
             centres = box.scaled(trial.thinnest(rng))[np.arange(min(left, _HUNT_ROUND)) % _HUNTED]
@@ -161,6 +162,15 @@ class _Trial:
             if outcome != self.plain and self.found is None:
                 yield from self._repeat_alone(one)
 
+    def has_wide_margins(self) -> bool:
+        """Whether the margins move too little, for their size, to be worth a hunt.
+
+        Margins that are all equal show nothing about how near a failure may be.
+        """
+        leads = [one.lead for one in self.passes]
+        spread = max(leads) - min(leads)
+        return 2 * max(one.slack for one in self.passes) < spread < 4 * min(leads)
+
     def thinnest(self, rng: np.random.Generator) -> Floats:
         """Return the settings with the thinnest margins, chosen at random among equal ones."""
         leads = np.array([one.lead for one in self.passes])
@@ -191,9 +201,6 @@ class _Trial:
 def build_audit(context: Context) -> Audit:
     request, box = context.request, context.box
     needed_range(box.spans, "An audit")
-    for span in box.spans:
-        if span.axis.is_factor:
-            span.interval()  # This refuses a range that leaves out the factor 1.
     tolerance = Audit.tolerance if request.tolerance is None else request.tolerance
     return Audit(
         box, tolerance, context.alpha, request.rounding or context.transform.default_rounding

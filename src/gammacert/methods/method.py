@@ -27,6 +27,7 @@ Status = Literal[
     "refuted",
     "undecided",
     "observed",
+    "measured",
     "predicted",
     "abstained",
     "empty",
@@ -75,6 +76,8 @@ class Verdict:
     tally: Tally | None = None
     votes: dict[int, int] | None = None
     """For each class that got any, where the votes themselves were asked for."""
+    columns: dict[int, int] | None = None
+    """In a sweep, the outcome in each column that was run, in the order of the passes."""
 
 
 Search = Generator[Query, Answer, Verdict]
@@ -163,6 +166,8 @@ class Method(ABC):
     """Whether its guarantee rests on random draws."""
     needs_steady_model: ClassVar[bool] = False
     """Whether the model must answer the same twice."""
+    scores_passes: ClassVar[bool] = False
+    """Whether each pass is scored against the label."""
     is_served: ClassVar[bool] = False
     """Whether its claim is about a model that `predict` serves."""
 

@@ -8,9 +8,11 @@ from gammacert.methods.map import build_map
 from gammacert.methods.method import Builder
 from gammacert.methods.predict import build_predict
 from gammacert.methods.scan import build_scan, build_smoothed_scan
+from gammacert.methods.sweep import build_sweep
 from gammacert.registry import Registry
 
 METHODS: dict[str, Registry[Builder]] = {
+    "sweep": Registry("method", {"sweep": build_sweep}),
     "audit": Registry("method", {"audit": build_audit}),
     "certify": Registry(
         "method",

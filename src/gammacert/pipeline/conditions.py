@@ -1,6 +1,6 @@
 """What a test varies: the changes, how their result is stored, and the box of their settings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gammacert.errors import UsageError
 from gammacert.options import Request
@@ -19,6 +19,12 @@ class Conditions:
     """None if the user named no format."""
     box: Box
     """It has no spans if the user gave no range."""
+
+    def shrunk(self, share: float) -> "Conditions":
+        box, storage = self.box.shrunk(share), self.storage
+        if storage is not None and box.varies_storage:
+            storage = replace(storage, span=box.spans[-1])
+        return replace(self, box=box, storage=storage)
 
     @classmethod
     def of(cls, request: Request, default_transform: object) -> "Conditions":

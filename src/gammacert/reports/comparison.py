@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from gammacert.methods.sweep import REST
 from gammacert.reports.run import Run
 from gammacert.runs.answers import has_answer, same_answer
 from gammacert.runs.identity import same_model
@@ -13,7 +14,7 @@ from gammacert.theory.intervals import Interval
 
 # These choose the model or the effort. Any other setting changes what it means to hold.
 _FREE_SETTINGS = ["seed", "batch_size", "precision", "passes", "method", "runner_up", "noise"]
-_FREE_SETTINGS += ["distribution", "distribution_code"]
+_FREE_SETTINGS += ["distribution", "distribution_code", "retires"]
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,10 @@ class RunPair:
             return f"{'this' if self.before.finished else 'the first'} run is unfinished"
         if _transformation(self.before) != _transformation(self.after):
             return "the runs are about different transformations"
+        if self.before.manifest.verb.measures != self.after.manifest.verb.measures:
+            return "a sweep measures another thing than the other verbs do"
         if self._whole and _box(self.before) != _box(self.after):
-            return "an audit, or a run with --vary, says nothing about other ranges than its own"
+            return "a sweep, an audit or a run with --vary says nothing about other ranges"
         if not self.pairs():
             return "the runs have no input ids in common"
         return None
@@ -133,6 +136,11 @@ class RunPair:
         return same_answer(after.manifest, before.folder, after.folder)
 
     def _holds_less(self, old: Record, new: Record) -> bool:
+        if old.scores and new.scores and len(old.scores) == len(new.scores):
+            # The random setting differs between two sweeps, and either may have retired some.
+            fixed = zip(old.scores[REST:], new.scores[REST:], strict=True)
+            before, now = zip(*(pair for pair in fixed if None not in pair), strict=True)
+            return min(now) < min(before)
         if self._whole or (self.range and self.before.range == self.after.range):
             return self.before.holds(old) and not self.after.holds(new)
         if (span := self.range) is not None:

@@ -26,29 +26,65 @@ class Decision:
         return f"{self.word}. {self.reason}"
 
 
-def decide(summary: Summary, require: float | None = None) -> Decision:
-    """Judge a run by `require`, or else by the requirement that is stored with it."""
-    manifest, confidence = summary.manifest, summary.manifest.arguments.confidence
-    if (require := manifest.arguments.require if require is None else require) is None:
+def decide(summary: Summary) -> Decision:
+    """Judge a run by the requirements in its manifest. This is the one gate of all interfaces."""
+    gate = summary.manifest.arguments
+    tests = [_overall(summary, gate.require)] if gate.require is not None else []
+    tests += [_each(summary, gate.require_each)] if gate.require_each is not None else []
+    if not tests:
         state = "This is a measurement" if summary.finished else "The run is unfinished"
         return Decision(None, f"{state}, and no pass mark was set.")
-    share, whom, kind = summary.gated_share, "the inputs tested", ""
-    reached = percent(summary.held, summary.inputs)
-    if confidence is not None:
-        whom, kind = (
-            f"the population, with {100 * confidence:.10g}% confidence",
-            "the population bound ",
-        )
-    elif summary.data_set_bound is not None:
-        kind = "the guaranteed "
-    required = f"The requirement is {100 * require:.10g}% of {whom}."
     if summary.obstacle:
-        return Decision(False, f"{required} {summary.obstacle}", summary.obstacle)
-    met = share >= require
+        return Decision(False, summary.obstacle, summary.obstacle)
+    met = all(test.met for test in tests)
+    briefs = (test.brief for test in tests if test.met == met)
+    return Decision(met, " ".join(test.reason for test in tests), " Also, ".join(briefs))
+
+
+def _with_confidence(summary: Summary) -> str:
+    confidence = summary.manifest.arguments.confidence
+    return "" if confidence is None else f", with {100 * confidence:.10g}% confidence"
+
+
+def _overall(summary: Summary, require: float) -> Decision:
+    manifest, share, level = summary.manifest, summary.gated_share, _with_confidence(summary)
+    kind = "the population bound " if level else ""
+    if summary.sweep:
+        where = "on average" if manifest.arguments.on == "average" else "at the worst setting"
+        whom, scope = f"{summary.sweep.metric} {where}", where
+    else:
+        whom, scope = (
+            "of the population" if level else "of the inputs tested",
+            f"on {manifest.scope}",
+        )
+        kind = kind or ("" if summary.data_set_bound is None else "the guaranteed ")
     return Decision(
-        met,
-        f"{required} The result is {percent(share, 1) if kind else reached}.{manifest.verb.caveat}",
-        f"{kind}{share:.6g} on {manifest.scope} is {'at least' if met else 'below'} {require:g}.",
+        met := share >= require,
+        f"The requirement is {100 * require:.10g}% {whom}{level}. The result is "
+        f"{percent(share, 1)}.{manifest.verb.caveat}",
+        f"{kind}{share:.6g} {scope} is {'at least' if met else 'below'} {require:g}.",
+    )
+
+
+def _each(summary: Summary, require: float) -> Decision:
+    """A part without inputs, such as a finding that no label has, is not shown to hold."""
+    required = (
+        f"Each class, finding and subgroup must reach {100 * require:.10g}%"
+        f"{_with_confidence(summary)}."
+    )
+    for part in (part for part in summary.parts if not part.inputs):
+        return Decision(False, f"{required} No input shows {part}.", f"no input shows {part}.")
+    on_average = summary.manifest.arguments.on == "average"
+    shares = {
+        str(part): summary.gated(part.average if on_average and part.average else part.worst)
+        for part in summary.parts
+    }
+    weakest, share = min(shares.items(), key=lambda pair: pair[1], default=("nothing", 0))
+    return Decision(
+        met := share >= require,
+        f"{required} The weakest is {weakest}, at {percent(share, 1)}.",
+        f"the weakest, {weakest}, has {share:.6g}, which is {'at least' if met else 'below'} "
+        f"{require:g}.",
     )
 
 

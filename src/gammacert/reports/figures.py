@@ -13,15 +13,21 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def new_axes() -> tuple["Figure", "Axes"]:
+def new_figure(width: float, height: float) -> "Figure":
     # Importing matplotlib takes longer than many runs do.
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(7, 3.8), layout="constrained")
-    axes = figure.subplots()
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def styled(axes: "Axes") -> "Axes":
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
-    return figure, axes
+    return axes
+
+
+def new_axes() -> tuple["Figure", "Axes"]:
+    return (figure := new_figure(7, 3.8)), styled(figure.subplots())
 
 
 def factor_axis(axes: "Axes", lower: float, upper: float, name: str = "x") -> None:

@@ -1,10 +1,12 @@
 """What a reader must know before trusting a run's figures."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from gammacert.criteria.scores import name_of
+from gammacert.reports.parts import Part
 from gammacert.reports.run import Run
+from gammacert.reports.text import percent
+from gammacert.runs.gate import lacks_population_bound
 
 _FEWEST_INPUTS = 10
 """With fewer, a pattern in the answers may well be chance."""
@@ -17,8 +19,8 @@ def details_on(run: Run) -> list[str]:
 
 def warnings_on(run: Run) -> list[str]:
     """Return the notes that are about the whole run."""
-    kinds = [_unfinished, _labels, _near_chance, _one_answer, _lost_classes, _nothing_found]
-    kinds += [_noise, _gain]
+    kinds = [_unfinished, _labels, _near_chance, _one_answer, _nothing_found]
+    kinds += [_noise, _gain, _copies]
     return [note for kind in kinds for note in kind(run)]
 
 
@@ -27,6 +29,7 @@ def first_counterexamples(run: Run) -> list[str]:
     classes, lines = run.manifest.model.classes or (), []
     lost = (record for record in run.records if record.label is None or record.right)
     found = [(record, record.counterexample) for record in lost if record.counterexample]
+    verb = "Lost" if run.manifest.verb.measures else "Refuted"
     for record, example in found[:_NAMED]:
         if "change" in example or not isinstance(after := example["prediction"], int):
             change = example["change"]["text"]
@@ -34,7 +37,7 @@ def first_counterexamples(run: Run) -> list[str]:
             before = record.prediction_name or record.prediction
             change = f"{before} becomes {name_of(after, classes)}"
         lines.append(
-            f"Refuted {record.id} at {run.manifest.box.describe(example['factor'])}: {change}"
+            f"{verb} {record.id} at {run.manifest.box.describe(example['factor'])}: {change}"
         )
     return lines
 
@@ -52,6 +55,12 @@ def _labels(run: Run) -> Iterator[str]:
             f"There is no label for {unlabelled:,} of the inputs. On a range, any answer that "
             "they keep counts as right."
         )
+
+
+def _copies(run: Run) -> Iterator[str]:
+    contents = [record.content for record in run.records if record.content]
+    if (copies := len(contents) - len(set(contents))) and not lacks_population_bound(run.manifest):
+        yield f"In a bound, inputs with the same content count as one; {copies:,} repeat another."
 
 
 def _near_chance(run: Run) -> Iterator[str]:
@@ -97,27 +106,19 @@ def _one_answer(run: Run) -> Iterator[str]:
         yield note
 
 
-def _lost_classes(run: Run) -> Iterator[str]:
-    """A rare class or finding can be lost altogether while nearly all inputs hold."""
-    holds = defaultdict(list)
-    for record in run.records if run.measure else ():
-        answer = record.label if run.labelled else record.prediction
-        for index in answer if isinstance(answer, tuple) else [answer]:
-            holds[index].append(run.holds(record))
-    overall, names = run.held / max(run.total, 1), run.manifest.model.classes or ()
+def lost_parts(parts: list[Part], overall: float) -> list[str]:
+    """A rare class or finding can be lost altogether while the figure for all inputs stays high."""
     weak = [
-        f"{sum(held):,} of {len(held):,} for {name_of(index, names, 'class ')}"
-        for index, held in sorted(holds.items(), key=lambda item: sum(item[1]) / len(item[1]))
-        if index is not None
-        and len(held) >= _FEWEST_OF_A_CLASS
-        and sum(held) < overall * len(held) / 2
+        f"{part} is {percent(part.worst.estimate or 0, 1)}, on {part.inputs:,} inputs"
+        for part in parts
+        if part.inputs >= _FEWEST_OF_A_CLASS and (part.worst.estimate or 0) < overall / 2
     ]
-    if weak:
-        more = f", and {len(weak) - _NAMED:,} more" if len(weak) > _NAMED else ""
-        yield (
-            f"Some classes hold far less often than the rest: {', '.join(weak[:_NAMED])}{more}. A "
-            "requirement judges all inputs together, and can be met although such a class is lost."
-        )
+    more = f"; and so on for {len(weak) - _NAMED:,} more" if len(weak) > _NAMED else ""
+    note = (
+        f"Some of the data does far worse than the rest: {'; '.join(weak[:_NAMED])}{more}. "
+        "--require judges all inputs together. To gate on each part, add --require-each."
+    )
+    return [note] if weak else []
 
 
 def _nothing_found(run: Run) -> Iterator[str]:

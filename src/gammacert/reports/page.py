@@ -14,6 +14,7 @@ from gammacert.reports.figures import render
 from gammacert.reports.privacy import PublicText
 from gammacert.reports.run import Run
 from gammacert.reports.summary import summarise
+from gammacert.reports.sweep_plots import plot_sweeps
 from gammacert.reports.terminal import costs, figures
 from gammacert.reports.text import percent
 from gammacert.runs.records import Record
@@ -80,6 +81,12 @@ def _curve(runs: dict[str, Run]) -> str | None:
     return base64.b64encode(render(plot_accuracy(drawn), "svg")).decode() if drawn else None
 
 
+def _sweep_curves(runs: dict[str, Run]) -> list[str]:
+    swept = {name: run for name, run in runs.items() if run.manifest.verb.measures and run.records}
+    figures = plot_sweeps(swept, apart=True) if swept else []
+    return [base64.b64encode(render(figure, "svg")).decode() for figure in figures]
+
+
 def model_page(runs: dict[str, Run], thumbnails: dict[str, pictures.Pictures]) -> str:
     """Return the page for one or more runs of one model, under one decision."""
     summaries = list(map(summarise, runs.values()))
@@ -90,6 +97,7 @@ def model_page(runs: dict[str, Run], thumbnails: dict[str, pictures.Pictures]) -
             "run": run,
             "summary": summary,
             "curve": _curve({run.manifest.command: run}),
+            "sweep_curves": _sweep_curves({name: run}),
             "fragile": pictures.fragile(run),
             "refuted": pictures.refuted(run),
             "pictures": thumbnails[name],
@@ -103,10 +111,16 @@ def comparison_page(
     runs: dict[str, Run], comparisons: dict[str, RunPair], decision: Decision | None
 ) -> str:
     return _template("comparison.html", runs).render(
-        runs=runs, comparisons=comparisons, decision=decision, curve=_curve(runs)
+        runs=runs,
+        comparisons=comparisons,
+        decision=decision,
+        curve=_curve(runs),
+        sweep_curves=_sweep_curves(runs),
     )
 
 
 def notebook_view(run: Run) -> str:
     runs = {run.manifest.command: run}
-    return _template("notebook.html", runs).render(run=run, curve=_curve(runs))
+    return _template("notebook.html", runs).render(
+        run=run, curve=_curve(runs), sweep_curves=_sweep_curves(runs)
+    )

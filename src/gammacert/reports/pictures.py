@@ -20,6 +20,7 @@ from gammacert.data.signals import Image, Signal, Sound
 from gammacert.data.writing import options_for
 from gammacert.engine.evaluator import Evaluator
 from gammacert.errors import InputError, UsageError
+from gammacert.methods.sweep import REST
 from gammacert.pipeline.media.pixels import as_pictures, middle_plane
 from gammacert.pipeline.media.registry import key_frame, medium_of
 from gammacert.pipeline.pipeline import Pipeline
@@ -30,6 +31,8 @@ from gammacert.runs.records import Record
 from gammacert.runs.store import write_whole
 
 _FILE, _SHOWN, _SIDE = "pictures.json", 8, 128
+_OF_THE_RUN = ""
+"""The key of the pictures that belong to no one input."""
 Pictures = dict[str, dict[str, Any]]
 _STORED = TypeAdapter(dict[str, dict[str, str | list[tuple[float, str]]]])
 
@@ -80,7 +83,28 @@ def save_pictures(folder: Path, run: Run, dataset: Dataset, evaluator: Evaluator
             pass
         if not wanted:
             break
+    if run.manifest.verb.measures and dataset.repeatable:
+        with suppress(InputError):
+            pictures[_OF_THE_RUN] = _range_ends(run, dataset, evaluator.pipeline)
     write_whole(folder / _FILE, json.dumps(pictures).encode())
+
+
+def _range_ends(run: Run, dataset: Dataset, pipeline: Pipeline) -> dict[str, str]:
+    """Return thumbnails, by their captions, of one input at each end of each range."""
+    judged = {record.id for record in run.records if record.scores}
+    if (first := next((one for one in dataset.inputs() if one.id in judged), None)) is None:
+        return {}
+    signal, grid = key_frame(first.load()), run.grid
+    rows = {
+        f"{span.name} {span.axis.text(grid.settings[column - REST, place], 3)}": column - REST
+        for place, (span, curve) in enumerate(zip(grid.box.spans, grid.curves, strict=True))
+        for column in (curve[0], curve[-1])
+    }
+    seeds = grid.box.seeds(len(rows), np.random.default_rng(0))
+    query = Query.at(grid.box, grid.settings[list(rows.values())], seeds)
+    source = pipeline.open(signal)
+    copies = {caption: source.changed(query, row) for row, caption in enumerate(rows)}
+    return {name: _png(_thumbnail(one)) for name, one in ({"unchanged": signal} | copies).items()}
 
 
 def read_pictures(folder: Path) -> Pictures:

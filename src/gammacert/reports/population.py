@@ -4,12 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import scipy
-
 from gammacert.reports.run import Run
 from gammacert.reports.text import percent
 from gammacert.runs.gate import CONFIDENCE, lacks_population_bound
 from gammacert.runs.records import Record
+from gammacert.runs.scores import units_of
 from gammacert.theory.population import population_lower
 
 
@@ -30,8 +29,6 @@ class Population:
     """The bounds by label. A group is a unit of each class that it has inputs of."""
     confidence: float
     group: str | None
-    copies: int = 0
-    """How many inputs have the same content as an earlier one."""
 
     @property
     def level(self) -> str:
@@ -49,11 +46,6 @@ class Population:
         )
         if self.group:
             text += f" They are grouped by {self.group}, and one holds only if all its inputs do."
-        if self.copies:
-            text += (
-                f" Inputs with the same content count as one, and {self.copies:,} repeat an "
-                "earlier one."
-            )
         return text
 
     @property
@@ -73,10 +65,13 @@ class Population:
 
 
 def population_of(run: Run) -> Population | None:
-    if not run.finished or lacks_population_bound(run.manifest):
+    if not run.finished or run.manifest.verb.measures or lacks_population_bound(run.manifest):
         return None
     alpha = run.manifest.settings.alpha or 0
-    confidence, unit_of = run.manifest.arguments.confidence or CONFIDENCE, _units(run.records)
+    confidence = run.manifest.arguments.confidence or CONFIDENCE
+    unit_of = dict(
+        zip((one.id for one in run.records), units_of(run.records).tolist(), strict=True)
+    )
 
     def bound(records: Iterable[Record]) -> Bound:
         units: dict[object, bool] = {}
@@ -92,17 +87,4 @@ def population_of(run: Run) -> Population | None:
         if isinstance(record.label, int):
             classes[record.label].append(record)
     by_class = {label: bound(classes[label]) for label in sorted(classes)}
-    contents = [record.content for record in run.records if record.content]
-    copies = len(contents) - len(set(contents))
-    return Population(bound(run.records), by_class, confidence, run.manifest.group, copies)
-
-
-def _units(records: list[Record]) -> dict[str, object]:
-    """Return each input's unit, by id. Inputs that share a group or their content share a unit."""
-    units = scipy.cluster.hierarchy.DisjointSet(record.id for record in records)
-    for record in records:
-        for key in (("group", record.group), ("content", record.content)):
-            if key[1] is not None:
-                units.add(key)
-                units.merge(key, record.id)
-    return {record.id: units[record.id] for record in records}
+    return Population(bound(run.records), by_class, confidence, run.manifest.group)

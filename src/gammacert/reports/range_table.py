@@ -1,16 +1,19 @@
 """Models by ranges, as a table for a paper."""
 
+import math
 import re
 from collections.abc import Sequence
 
 from gammacert.errors import UsageError
 from gammacert.reports.privacy import PublicText
 from gammacert.reports.run import Run
+from gammacert.reports.sweeps import sweep_figures
 from gammacert.reports.tables import as_csv
 from gammacert.theory.intervals import Interval
 
 _DASH = "\N{EN DASH}"
 _TEXT_COLUMNS = ("Run", "Model", "Transformation", "Storage", "Method", "Measure")
+_SWEEP_COLUMNS = ("Unchanged", "Average", "Worst", "Lower bound on the worst")
 _LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
     # In braces, these neither join into ligatures nor extend the line break before them.
@@ -31,21 +34,39 @@ def range_table(runs: dict[str, Run], ranges: Sequence[Interval], suffix: str) -
         if not (run.finished and run.measure):
             cause = "has no intervals" if run.finished else "is unfinished"
             raise UsageError(f"{name} {cause}, so it cannot be a row of the table. Leave it out.")
-    ranges = ranges or list(dict.fromkeys(span for run in runs.values() for span in run.ranges()))
+    judged = [run for run in runs.values() if not run.manifest.verb.measures]
+    ranges = ranges or list(dict.fromkeys(span for run in judged for span in run.ranges()))
     boxes = list(
-        dict.fromkeys(run.headline for run in runs.values() if run.manifest.scope and not run.range)
+        dict.fromkeys(run.headline for run in judged if run.manifest.scope and not run.range)
     )
     public = PublicText(runs)
-    header = [*_TEXT_COLUMNS, "Inputs", *map(str, ranges), *map(public, boxes), "Mean log width"]
-    rows = [[*map(public, _cells(name, run, ranges, boxes))] for name, run in runs.items()]
+    header, rows = [*_TEXT_COLUMNS, "Inputs"], [_described(*one) for one in runs.items()]
+    if judged:
+        header += [*map(str, ranges), *map(public, boxes), "Mean log width"]
+        for row, run in zip(rows, runs.values(), strict=True):
+            row += _shares(run, ranges, boxes)
+    if len(judged) < len(runs):
+        header += _SWEEP_COLUMNS
+        for row, run in zip(rows, runs.values(), strict=True):
+            row += _swept(run) if run.manifest.verb.measures else [_DASH] * len(_SWEEP_COLUMNS)
+    rows = [[*map(public, row)] for row in rows]
     if suffix == ".csv":
         return as_csv([header, *rows])
     write = _latex if suffix == ".tex" else _markdown
     return "".join(f"{line}\n" for line in write(header, rows)).encode()
 
 
-def _cells(name: str, run: Run, ranges: Sequence[Interval], boxes: list[str]) -> list[object]:
+def _described(name: str, run: Run) -> list[str]:
+    settings, model = run.manifest.settings, run.manifest.model.name
+    storage = settings.store or ("lossless" if settings.rounding else "floating point")
+    change = run.scope if run.manifest.verb.measures else settings.transform
+    return [*map(str, (name, model, change, storage, _method(run), run.measure, run.total))]
+
+
+def _shares(run: Run, ranges: Sequence[Interval], boxes: list[str]) -> list[str]:
     """`boxes` holds the changes and ranges of each run with `--vary`."""
+    if run.manifest.verb.measures:
+        return [_DASH] * (len(ranges) + len(boxes) + 1)
 
     def mean(amount: float) -> str:
         return f"{1000 * amount // run.total / 1000:.3f}"
@@ -54,17 +75,16 @@ def _cells(name: str, run: Run, ranges: Sequence[Interval], boxes: list[str]) ->
     shares += [mean(run.held) if box == run.scope else _DASH for box in boxes]
     # A run with a range of its own never looks for the widest interval.
     width = sum(max(record.log_width, 0) for record in run.records if record.right)
-    settings = run.manifest.settings
-    storage = settings.store or ("lossless" if settings.rounding else "floating point")
-    described = [
-        name,
-        run.manifest.model.name,
-        settings.transform,
-        storage,
-        _method(run),
-        run.measure,
+    return [*shares, mean(width) if run.open_ended else _DASH]
+
+
+def _swept(run: Run) -> list[str]:
+    sweep = sweep_figures(run)
+    figures = [one.estimate for one in (sweep.unchanged, sweep.average, sweep.worst)]
+    return [
+        _DASH if figure is None else f"{math.floor(round(1000 * figure, 6)) / 1000:.3f}"
+        for figure in (*figures, sweep.worst.lower)
     ]
-    return [*described, run.total, *shares, mean(width) if run.open_ended else _DASH]
 
 
 def _method(run: Run) -> str:

@@ -6,10 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from gammacert.errors import flag_of
+from gammacert.methods.sweep import Grid
 from gammacert.options import OPTIONS
 from gammacert.runs.manifest import Manifest
 from gammacert.runs.records import Record
+from gammacert.runs.scores import Sample, score_table
+from gammacert.theory.distributions import Floats
 from gammacert.theory.intervals import Interval
 
 _USUAL_RANGES = [Interval(1 / high, high) for high in (1.25, 2, 4)]
@@ -71,7 +76,13 @@ class Run:
     def measure(self) -> str | None:
         """The name of the share that holds. It is None if the run judges no changed inputs."""
         adjective = self.manifest.verb.adjective
-        return adjective and f"{adjective} {'accuracy' if self.labelled else 'stability'}"
+        return adjective and f"{adjective} {self.metric}"
+
+    @property
+    def metric(self) -> str:
+        if self.manifest.verb.measures:
+            return self.manifest.model.metric if self.labelled else "agreement"
+        return "accuracy" if self.labelled else "stability"
 
     @property
     def errors(self) -> list[Record]:
@@ -82,12 +93,43 @@ class Run:
         return [record for record in self.records if record.status != "error"]
 
     @cached_property
-    def holds(self) -> Callable[[Record], bool]:
-        """Say whether an input is right, and the run's claim holds for it on the `headline`."""
+    def keeps(self) -> Callable[[Record], bool]:
+        """Say whether the run's claim holds for an input on the `headline`, right or wrong."""
         success, span = self.manifest.verb.statuses[0], self.has_intervals and self.range
         if self.scope is None:
-            return lambda record: record.holds_on(_HEADLINE)
-        return lambda one: one.status == success and (one.holds_on(span) if span else one.right)
+            return lambda one: one.interval is not None and one.interval.covers(_HEADLINE)
+        if span:
+            return lambda one: (
+                one.status == success and bool(one.interval and one.interval.covers(span))
+            )
+        return lambda one: one.status == success and set(one.scores or ()) <= {1, None}
+
+    def holds(self, record: Record) -> bool:
+        """Whether an input is right, and the run's claim holds for it on the `headline`.
+
+        In a sweep, that means that it is right at every setting that was tried.
+        """
+        return record.right and self.keeps(record)
+
+    @cached_property
+    def grid(self) -> Grid:
+        return Grid(self.manifest.box, self.manifest.settings.steps or 1)
+
+    @cached_property
+    def scores(self) -> Floats:
+        """A row for each record. Any other verb than a sweep has one column: whether it holds."""
+        if self.manifest.verb.measures:
+            return score_table(self.records, self.grid.columns.stop)
+        return np.array([self.holds(record) for record in self.records], float).reshape(-1, 1)
+
+    @cached_property
+    def whole_columns(self) -> list[int]:
+        """Those of a sweep's fixed settings that every input was run at."""
+        return [one for one in self.grid.columns if not np.isnan(self.scores[:, one]).any()]
+
+    @cached_property
+    def sample(self) -> Sample:
+        return Sample(self.manifest, self.records, complete=self.finished)
 
     @cached_property
     def held(self) -> int:
@@ -106,6 +148,8 @@ class Run:
         return (self.manifest.verb.open_range or span).covers(span)
 
     def ranges(self) -> list[Interval]:
+        if self.manifest.verb.measures:
+            return []
         return [self.range] if self.range else list(filter(self.tried, _USUAL_RANGES))
 
     def command_line(self, shown: Callable[[object], str] = str) -> str:
@@ -128,7 +172,7 @@ class Run:
             flag, value = flag_of(name), values[name]
             if not isinstance(value, list):
                 words += [flag] if value is True else [flag, value]
-            elif name == "vary":
+            elif name in ("vary", "by"):
                 words += [word for text in value for word in (flag, text)]
             else:
                 words += (

@@ -5,11 +5,21 @@ from dataclasses import dataclass
 
 from gammacert.methods.fixed_error import data_set_allowance
 from gammacert.reports.breakdown import ClassRow, FindingRow, by_class, by_finding
-from gammacert.reports.notes import details_on, first_counterexamples, one_answer, warnings_on
+from gammacert.reports.notes import (
+    details_on,
+    first_counterexamples,
+    lost_parts,
+    one_answer,
+    warnings_on,
+)
+from gammacert.reports.parts import Part, parts_of
 from gammacert.reports.population import Population, population_of
 from gammacert.reports.run import Run
-from gammacert.runs.gate import lacks_population_bound
+from gammacert.reports.sweeps import SweepFigures, sweep_figures
+from gammacert.reports.text import percent
+from gammacert.runs.gate import CONFIDENCE, lacks_population_bound
 from gammacert.runs.manifest import Manifest
+from gammacert.runs.scores import Figure
 from gammacert.theory.intervals import Interval
 
 
@@ -47,6 +57,8 @@ class Summary:
     no_bound: str | None
     classes: list[ClassRow]
     findings: list[FindingRow]
+    parts: list[Part]
+    sweep: SweepFigures | None
     least_margin: float | None
     """The smallest margin of any proof."""
     passes: int
@@ -61,12 +73,31 @@ class Summary:
     def share(self, count: int) -> float:
         return count / max(self.inputs, 1)
 
+    def gated(self, figure: Figure) -> float:
+        """Return what a requirement judges: with a confidence the bound, and else the estimate."""
+        return (
+            figure.estimate if self.manifest.arguments.confidence is None else figure.lower
+        ) or 0
+
     @property
     def gated_share(self) -> float:
-        """What a requirement judges: with a confidence the population bound, else the share."""
-        if self.manifest.arguments.confidence is not None:
-            return self.population.overall.lower if self.population else 0.0
-        return self.share(self.held) if self.data_set_bound is None else self.data_set_bound
+        if self.sweep is not None:
+            on_average = self.manifest.arguments.on == "average"
+            return self.gated(self.sweep.average if on_average else self.sweep.worst)
+        estimate = self.share(self.held) if self.data_set_bound is None else self.data_set_bound
+        lower = self.population.overall.lower if self.population else None
+        return self.gated(Figure(estimate, lower))
+
+    @property
+    def about_bounds(self) -> str:
+        """A sentence that says what the lower bounds of a sweep rest on, or why there are none."""
+        if self.no_bound or not self.finished:
+            return f"There are no bounds, because {self.no_bound or 'the run is unfinished'}."
+        units = f"groups by {self.manifest.group}" if self.manifest.group else "inputs"
+        return (
+            f"A lower bound (≥) has {_level(self.manifest)}, if the {units} are an independent "
+            "random sample of those that the model will meet."
+        )
 
     def as_json(self) -> dict[str, object]:
         """Return the figures, unrounded, as `--json` prints them."""
@@ -74,6 +105,7 @@ class Summary:
         varied = {span.name: Interval(span.lower, span.upper) for span in manifest.box.spans}
         return {
             "claim": manifest.claim,
+            "short_claim": self.claim,
             "command": manifest.command,
             "finished": self.finished,
             "inputs": self.inputs,
@@ -89,7 +121,7 @@ class Summary:
             "measure": self.measure,
             "range": manifest.range,
             "vary": varied if manifest.box.named else None,
-            "accuracy": self.share(self.held) if manifest.scope else None,
+            "accuracy": self.share(self.held) if manifest.scope and not self.sweep else None,
             "data_set_bound": self.data_set_bound,
             "population_lower": population and population.overall.lower,
             "population": population and {"scope": self.headline} | population.as_json(),
@@ -97,6 +129,8 @@ class Summary:
                 {"range": span, "accuracy": self.share(held)}
                 for span, held in self.by_range.items()
             ],
+            **(self.sweep.as_json(manifest) if self.sweep else {}),
+            "breakdown": [part.as_json() for part in self.parts],
             "passes": self.passes,
             "seconds": manifest.seconds,
             "seed": manifest.settings.seed,
@@ -118,9 +152,11 @@ def summarise(run: Run) -> Summary:
         if manifest.box.named
         else f"{manifest.settings.transform} in {run.headline}{each}"
     )
+    sweep, parts = sweep_figures(run) if manifest.verb.measures else None, parts_of(run)
+    overall = (sweep.worst.estimate or 0) if sweep else run.held / max(run.total, 1)
     return Summary(
         manifest,
-        claim=_short_claim(manifest, change),
+        claim=_short_claim(manifest, change, sweep),
         change=change,
         headline=run.headline,
         measure=run.measure,
@@ -133,28 +169,47 @@ def summarise(run: Run) -> Summary:
         held=run.held,
         by_range={span: run.holding(span) for span in run.ranges()},
         right=len(right),
-        lost=len(lost),
+        lost=sweep.lost if sweep else len(lost),
         unsettled=sum(record.counterexample is None for record in lost),
         nothing_found=sum(record.empty for record in records),
         clipped=sum(record.reason == "clipping" for record in records),
         data_set_bound=_data_set_bound(run),
         population=population,
         no_bound=lacks_population_bound(manifest),
-        classes=by_class(run, population),
-        findings=by_finding(run),
+        classes=[] if sweep else by_class(run, population),
+        findings=[] if sweep else by_finding(run),
+        parts=parts,
+        sweep=sweep,
         least_margin=min((one for one in margins if one is not None), default=None),
         passes=sum(record.passes for record in records),
         obstacle=one_answer(run) if run.finished else "The run is unfinished.",
-        warnings=warnings_on(run),
+        warnings=warnings_on(run)
+        + ([] if manifest.arguments.require_each else lost_parts(parts, overall)),
         details=details_on(run),
         counterexamples=first_counterexamples(run),
     )
 
 
-def _short_claim(manifest: Manifest, change: str) -> str:
-    settings = manifest.settings
-    if manifest.verb.claim is None:
-        return manifest.claim
+def _level(manifest: Manifest) -> str:
+    return f"{100 * (manifest.arguments.confidence or CONFIDENCE):.10g}% confidence"
+
+
+def _short_claim(manifest: Manifest, change: str, sweep: SweepFigures | None) -> str:
+    settings, measured = manifest.settings, {}
+    if sweep is not None:
+        is_bounded = sweep.worst.lower is not None
+        measured = {
+            name: f"at least {percent(one.lower or 0, 1)}"
+            if is_bounded
+            else percent(one.estimate or 0, 1)
+            for name, one in (("worst", sweep.worst), ("average", sweep.average))
+        }
+        bounded = (
+            f", each with {_level(manifest)} for inputs like these"
+            if is_bounded
+            else ", on these inputs"
+        )
+        measured |= {"metric": sweep.metric, "settings": f"{sweep.settings:,}", "bounded": bounded}
     if settings.stage == "resized":
         change += ", applied after resizing"
     if settings.rounding and not manifest.box.varies_storage:
@@ -164,9 +219,8 @@ def _short_claim(manifest: Manifest, change: str) -> str:
         change=change,
         alpha=f"{100 * (settings.alpha or 0):.10g}%",
         kept=f"{100 - 100 * (settings.tolerance or 0):.10g}%",
-        unsaved=""
-        if settings.rounding
-        else "A changed input that was saved to a file again is not covered. ",
+        unsaved="" if settings.rounding else ", unless the changed input is saved to a file again",
+        **measured,
     )
     if leeway := settings.limits.get("leeway"):
         score = settings.limits["score"]

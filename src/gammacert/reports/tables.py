@@ -40,7 +40,7 @@ def records_csv(rows: Iterable[tuple[str, Record]], public: PublicText) -> bytes
 def _flat(value: object) -> object:
     if isinstance(value, tuple):
         return "|".join(map(str, value)) or "none"
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else value
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else value
 
 
 def as_csv(rows: Iterable[Iterable[object]]) -> bytes:

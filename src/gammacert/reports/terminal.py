@@ -1,9 +1,11 @@
 """A summary as a table of named figures, and as the text that the terminal shows."""
 
 from gammacert.reports.summary import Summary
+from gammacert.reports.sweeps import SweepFigures
 from gammacert.reports.text import duration, percent, printable
+from gammacert.runs.scores import Figure
 
-_SHOWN_CLASSES, _FEWEST_UNITS = 3, 10
+_SHOWN_PARTS, _FEWEST_INPUTS = 4, 10
 
 
 def figures(summary: Summary) -> list[tuple[str, str]]:
@@ -21,6 +23,8 @@ def figures(summary: Summary) -> list[tuple[str, str]]:
         rows.append(("Skipped", f"{manifest.data.skipped:,}, which no share counts"))
     if matched := manifest.data.labels:
         rows.append(("Labels", f"matched to the model's classes by {' and '.join(matched)}"))
+    if summary.sweep:
+        return rows + _of_a_sweep(summary, summary.sweep)
     for name, count in summary.accuracies.items():
         is_estimate = name == "smoothed" and manifest.verb.estimates_answers
         rows.append(
@@ -34,9 +38,44 @@ def figures(summary: Summary) -> list[tuple[str, str]]:
     if summary.data_set_bound is not None:
         rows.append(("Guaranteed for this data set", percent(summary.data_set_bound, 1)))
     if population := summary.population:
-        bound = f"{population.overall} of {population.units}, with {population.level}"
+        bound = (
+            f"{population.overall} of {population.units}, with {population.level} if these are a "
+            "random sample"
+        )
         rows.append(
             ("Population bound", bound if manifest.scope else f"{bound}, on {summary.headline}")
+        )
+    return rows
+
+
+def _shown(figure: Figure) -> str:
+    if figure.estimate is None:
+        return "no inputs"
+    bound = "" if figure.lower is None else f" (at least {percent(figure.lower, 1)})"
+    return percent(figure.estimate, 1) + bound
+
+
+def _of_a_sweep(summary: Summary, sweep: SweepFigures) -> list[tuple[str, str]]:
+    manifest, metric = summary.manifest, sweep.metric.capitalize()
+    rows = [(f"{metric} unchanged", _shown(sweep.unchanged))]
+    if sweep.rest.estimate != sweep.unchanged.estimate:
+        rows.append((f"{metric} at the mildest setting", _shown(sweep.rest)))
+    worst = f"{_shown(sweep.worst)}, at {manifest.box.describe(sweep.worst_setting)}"
+    rows += [
+        (f"{metric} on average", _shown(sweep.average)),
+        (f"{metric} at the worst setting", worst),
+    ]
+    for curve in sweep.curves:
+        text = f"{_shown(curve.worst)} at {curve.span.axis.text(curve.worst_value, 3)}"
+        text += f", a drop of {100 * curve.drop:.1f} points"
+        if manifest.arguments.require is not None and curve.envelope != curve.span:
+            text += f"; met in {curve.envelope}" if curve.envelope else "; met nowhere"
+        rows.append((f"  {curve.span.name} alone", text))
+    if manifest.joint_envelope:
+        rows.append(("The requirement is met with", str(manifest.joint_envelope)))
+    if sweep.retired:
+        rows.append(
+            ("Settings", f"{sweep.settings:,}, of which {sweep.retired:,} were retired early")
         )
     return rows
 
@@ -53,28 +92,30 @@ def costs(summary: Summary) -> list[tuple[str, str]]:
     ]
 
 
-def _weakest_classes(summary: Summary) -> list[tuple[str, str]]:
-    bounds = [(row.bound, row.name) for row in summary.classes if row.bound]
-    # The bound of a class with few inputs is near 0, however good the model is.
-    shown = [
-        one for one in bounds if one[0].units >= _FEWEST_UNITS or len(bounds) <= _SHOWN_CLASSES
-    ]
-    shown = sorted(shown, key=lambda one: one[0].lower)[:_SHOWN_CLASSES]
+def _weakest_parts(summary: Summary) -> list[tuple[str, str]]:
+    # The figure of a class with few inputs says little, and its bound is near 0 for any model.
+    few = len(summary.parts) <= _SHOWN_PARTS
+    shown = [part for part in summary.parts if few or part.inputs >= _FEWEST_INPUTS][:_SHOWN_PARTS]
+    where = (
+        " at its worst setting"
+        if summary.sweep
+        else " right and held"
+        if summary.labelled
+        else " held"
+    )
     rows = [
-        (f"  class {name}", f"{one} ({one.holding:,} of {one.units:,} held)") for one, name in shown
+        (part.title, f"{_shown(part.worst)}{where}, of {part.inputs:,}")
+        for part in shown
+        if len(summary.parts) > 1
     ]
-    if shown and (rest := len(bounds) - len(shown)):
-        rows.append((f"  {rest:,} more classes", "see the report or --json"))
+    if rows and (rest := len(summary.parts) - len(shown)):
+        rows.append((f"{rest:,} more like these", "see the report or --json"))
     return rows
 
 
 def as_text(summary: Summary) -> str:
-    rows = [*figures(summary), *_weakest_classes(summary), *costs(summary)]
+    rows = [*figures(summary), *_weakest_parts(summary), *costs(summary)]
     width = max(len(name) for name, _ in rows)
     table = [f"{name:<{width}}  {value}" for name, value in rows]
     notes = [*summary.warnings, *summary.details, *summary.counterexamples]
-    if population := summary.population:
-        about_classes = f" {population.about_classes}" if population.by_class else ""
-        notes.insert(0, population.assumption + about_classes)
-    lines = [*table, *([""] if notes else []), *notes, "", summary.manifest.claim]
-    return "\n".join(map(printable, lines))
+    return "\n".join(map(printable, [*table, *([""] if notes else []), *notes, "", summary.claim]))

@@ -9,7 +9,8 @@ def percent(count: float, total: int) -> str:
     >>> percent(2, 3)
     '66.6%'
     """
-    return f"{1000 * count // max(total, 1) / 10:.1f}%"
+    # A share such as 0.906 is stored a little below itself, and must not become 90.5%.
+    return f"{(1000 * count + 1e-10) // max(total, 1) / 10:.1f}%"
 
 
 def duration(seconds: float) -> str:

@@ -13,6 +13,7 @@ from gammacert.data.inputs import Input
 from gammacert.engine import devices
 from gammacert.engine.jobs import Finished
 from gammacert.errors import UsageError, describe
+from gammacert.methods.method import Method
 from gammacert.python_code import USER_MODULES
 from gammacert.runs.identity import describe_model
 from gammacert.runs.plan import Plan
@@ -69,6 +70,7 @@ class Cluster:
     def run(
         self,
         plan: Plan,
+        method: Method,
         inputs: Iterable[Input],
         count: int | None,
         on_passes: Callable[[int], None],
@@ -82,7 +84,7 @@ class Cluster:
             replace(network.model, movable=movable),
             network.criterion,
             evaluator.pipeline,
-            plan.method,
+            method,
             evaluator.first,
             plan.settings.seed,
             network.device.type if request.device or plan.settings.precision else None,

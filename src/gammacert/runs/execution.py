@@ -6,7 +6,7 @@ import importlib.metadata
 import os
 import platform
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -20,8 +20,10 @@ from gammacert.data.inputs import Dataset, Input, first_readable
 from gammacert.data.signals import Signal
 from gammacert.engine.devices import evaluating
 from gammacert.engine.evaluator import Evaluator
+from gammacert.engine.jobs import Finished
 from gammacert.engine.tuning import Tuner
-from gammacert.errors import InputError, with_flags
+from gammacert.errors import InputError, UsageError, with_flags
+from gammacert.methods.sweep import Sweep
 from gammacert.options import Request
 from gammacert.pipeline.pipeline import check_size
 from gammacert.pipeline.preprocessing import read_settings
@@ -38,6 +40,7 @@ from gammacert.runs.recording import record_of
 from gammacert.runs.records import Record
 from gammacert.runs.resuming import continued
 from gammacert.runs.store import Store
+from gammacert.runs.sweeping import assign_stages, staged, with_lost_inputs
 
 _MOST_SKIPPED_NAMES = 1000
 
@@ -59,8 +62,10 @@ class Execution:
     evaluator: Evaluator
 
 
-def execute(command: str, request: Request, watcher: Watcher, stack: ExitStack) -> Execution:
-    """The model stays ready, and the run's folder stays locked, until `stack` closes."""
+def execute(
+    command: str, request: Request, watcher: Watcher, stack: ExitStack, share: float = 1
+) -> Execution:
+    """Run on this `share` of the ranges. The model and the folder are held until `stack` closes."""
     store = None if request.out is None else Store(Path(request.out))
     subject = Subject.of(command, request, earlier := store.manifest() if store else None)
     seed = fresh_seed() if subject.request.seed is None else subject.request.seed
@@ -70,46 +75,68 @@ def execute(command: str, request: Request, watcher: Watcher, stack: ExitStack) 
     # A stored run has settled the depth, both for resuming and for serving.
     if first is not None and earlier is None and subject.verb.adjective:
         check_depth(dataset, first)
-    plan = make_plan(subject, dataset, first, seed)
+    plan = make_plan(subject, dataset, first, seed, share)
     evaluator, criterion = plan.evaluator, plan.evaluator.network.criterion
     labels = criterion.label_reader(dataset, subject.model.class_names())
     manifest = _manifest(plan, dataset, labels, seed_given=request.seed is not None)
-    check_gate(request.require, manifest)
+    stage_of: dict[str, int] = {}
+    if plan.settings.retires:
+        manifest.stages, stage_of = assign_stages(dataset, seed)
+    check_gate(manifest)
+    if request.envelope and not dataset.repeatable:
+        raise UsageError("`--envelope` reads the data again. Give a list, and not a stream.")
     shared = first is not None and (request.ray or (request.workers or 1) > 1)
     cluster = stack.enter_context(Cluster.joined(plan)) if shared else None
 
-    records = []
+    records: list[Record] = []
     if store is not None:
         manifest.data.fingerprint = dataset.fingerprint()
         stack.enter_context(store.locked())
         store.save(manifest := continued(store, manifest, plan, dataset))
         # While all answers are alike, one input is judged again, to compare the rest with.
         records = store.resume(again=int(manifest.answers_differ is False))
-    done, ids = {record.id for record in records}, []
+    done, places = {record.id for record in records}, dict[str, int]()
 
-    def unjudged() -> Iterator[Input]:
-        for one in inputs:
-            ids.append(one.id)
-            labelled = _labelled(one, labels)
-            if one.id not in done:
-                yield labelled
+    def unjudged(stage: int) -> Iterator[Input]:
+        for one in dataset.inputs() if stage else inputs:
+            places.setdefault(one.id, len(places))
+            if stage_of.get(one.id, 0) == stage:
+                labelled = _labelled(one, labels)
+                if one.id not in done:
+                    yield labelled
+
+    def jobs() -> Generator[tuple[Input, Finished], None, None]:
+        methods = (
+            staged(plan.method, manifest, records)
+            if isinstance(plan.method, Sweep)
+            else [plan.method]
+        )
+        for stage, method in enumerate(methods):
+            if cluster is not None:
+                yield from cluster.run(plan, method, unjudged(stage), remaining, watcher.passes)
+                continue
+            keeps_files, on_passes = store is not None, watcher.passes
+            yield from evaluator.run(
+                method,
+                unjudged(stage),
+                seed,
+                tuner=tuner,
+                keeps_files=keeps_files,
+                on_passes=on_passes,
+            )
 
     watcher.start(manifest, len(records))
     remaining = dataset.size and dataset.size - len(records)
     if remaining != 0:
         watcher.expect(partial(forecast, plan.method, evaluator, dataset), remaining)
     began, tuner = time.perf_counter(), Tuner(evaluator.network, remaining)
-    if cluster is None:
-        keeps_files, on_passes = store is not None, watcher.passes
-        jobs = evaluator.run(
-            plan.method, unjudged(), seed, tuner=tuner, keeps_files=keeps_files, on_passes=on_passes
-        )
-    else:
-        jobs = cluster.run(plan, unjudged(), remaining, watcher.passes)
     variety = Variety(bool(manifest.answers_differ))
     try:
-        for one, finished in stack.enter_context(closing(jobs)):
-            records.append(record_of(one, finished, plan, store, dataset.groups.get(one.id)))
+        for one, finished in stack.enter_context(closing(jobs())):
+            record = record_of(one, finished, plan, store, dataset)
+            records.append(
+                dataclasses.replace(record, stage=stage_of[one.id]) if stage_of else record
+            )
             if isinstance(criterion, Comparison) and finished.original is not None:
                 manifest.answers_differ = variety.add(criterion, finished.original)
                 if store is not None:
@@ -117,8 +144,18 @@ def execute(command: str, request: Request, watcher: Watcher, stack: ExitStack) 
             if store is not None:
                 store.append(records[-1])
             watcher.record(records[-1])
-        if store is not None and done:
-            records = store.put_in_order(ids)
+        for name in done - places.keys():
+            raise UsageError(
+                f"{request.out} has a record of {name!r}, which the data does not hold. Delete "
+                "that line of its results.jsonl, or use another `--out`."
+            )
+        final = sorted(records, key=lambda record: places[record.id])
+        if isinstance(plan.method, Sweep) and dataset.repeatable:
+            again = (_labelled(one, labels) for one in dataset.inputs())
+            final = with_lost_inputs(plan, manifest, final, again, store)
+        if store is not None and final != records:
+            store.rewrite(final)
+        records = final
         manifest.finished, manifest.data.inputs = True, len(records)
     finally:
         if len(records) > len(done):
@@ -145,6 +182,8 @@ def _manifest(plan: Plan, dataset: Dataset, labels: LabelReader, seed_given: boo
         model.file = Path(weights).name
     named = request.with_(
         group=request.group if isinstance(request.group, str | None) else "the given values",
+        by=next(map(list, dataset.subgroups.values()), None),
+        envelope=request.envelope or None,
         weights=request.weights and os.fspath(request.weights),
         preprocess=None
         if isinstance(request.preprocess, dict | None)

@@ -23,25 +23,48 @@ def _cut_by_limit(manifest: Manifest) -> bool:
     return manifest.data.selection == "first" and (inputs is None or inputs >= limit)
 
 
-def check_gate(require: float | None, manifest: Manifest) -> None:
-    """Raise `UsageError` if no outcome of this run could show that `require` is met."""
-    if (confidence := manifest.arguments.confidence) is not None:
+def check_gate(manifest: Manifest) -> None:
+    """Raise `UsageError` if no outcome of this run could show that its requirement is met."""
+    gate = manifest.arguments
+    if (confidence := gate.confidence) is not None:
         if not 0.5 <= confidence < 1:
             raise UsageError(f"`--confidence` is at least 0.5 and below 1, not {confidence:g}.")
         if reason := lacks_population_bound(manifest):
             remedy = (
-                "Use audit, prove or certify for each image, on all the data or with `--sample N`."
+                "Use sweep, or audit, prove or certify for each image, on all the data or with "
+                "`--sample N`."
             )
             if (column := manifest.data.likely_group) and column in reason:
                 remedy = f"Run with `--group {column}`, or with `--group none` if they are."
             raise UsageError(
                 f"`--confidence` needs a bound for the population, but {reason}. {remedy}"
             )
-    if require is None:
-        return
-    if manifest.scope is None or not 0 <= require <= 1:
-        raise UsageError("`--require` takes a share from 0 to 1, and needs `--range` or `--vary`.")
-    check_can_be_gated(manifest, "`--require`")
+    if gate.on == "average" and not manifest.verb.measures:
+        raise UsageError("`--on average` goes with `sweep`, which alone measures an average.")
+    if gate.envelope and gate.require is None:
+        raise UsageError("`--envelope` looks for ranges that meet `--require`. Add that.")
+    for name, share in (("`--require`", gate.require), ("`--require-each`", gate.require_each)):
+        if share is None:
+            continue
+        if manifest.scope is None or not 0 <= share <= 1:
+            raise UsageError(f"{name} takes a share from 0 to 1, and needs `--range` or `--vary`.")
+        check_can_be_gated(manifest, name)
+    if gate.require_each is not None:
+        _check_has_parts(manifest)
+
+
+def _check_has_parts(manifest: Manifest) -> None:
+    if manifest.verb.no_bound:
+        raise UsageError(f"`--require-each` cannot judge this run, since {manifest.verb.no_bound}.")
+    if manifest.model.answers == "other" and not manifest.arguments.by:
+        raise UsageError(
+            "This task has no classes for `--require-each` to judge. Name subgroups with `--by`."
+        )
+    if manifest.settings.retires and manifest.arguments.on != "average":
+        raise UsageError(
+            "This sweep retired settings that may be the worst for one class or subgroup. Run it "
+            "again with `--require-each`, which keeps them all."
+        )
 
 
 def check_can_be_gated(manifest: Manifest, gate: str) -> None:

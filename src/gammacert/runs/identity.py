@@ -33,6 +33,8 @@ def describe_model(model: Model, evaluator: Evaluator, shape: list[int] | None =
         preprocess=None,
         threshold=model.threshold,  # type: ignore[arg-type]
         answers=labels if labels in ("class", "findings") else "other",
+        metric=network.criterion.metric,
+        graded=labels == "own" and network.criterion.graded,
         outputs=network.criterion.classes,
         classes=None if model.classes is None else list(map(str, model.classes)),
     )

@@ -1,6 +1,7 @@
 """Load the model and the data that a request names."""
 
 from dataclasses import replace
+from typing import Any, cast
 
 from gammacert.criteria.criterion import Criterion
 from gammacert.data.columns import NO_GROUPS, NO_LABELS
@@ -69,6 +70,7 @@ def _loaded(
         input_column=request.input_column,
         label_column=request.label_column,
         group=request.group,
+        by=cast(Any, request.by),
         findings=findings,
         uncertain=request.uncertain,
         raw_labels=raw_labels,

@@ -19,10 +19,13 @@ from gammacert.theory.axes import FACTOR, Box
 from gammacert.theory.intervals import Interval
 
 FORMAT = 2
+GATE = ("require", "require_each", "on", "confidence", "envelope")
+"""The arguments that may change while a run's records stay."""
 
 Pair = Annotated[list[float], Field(min_length=2, max_length=2)]
 Steps = dict[str, JsonValue]
 """Steps of the preprocessing, by the names of the fields of `Preprocess`."""
+_StoredBox = Annotated[Box, BeforeValidator(TypeAdapter(Box).validate_python)]
 
 
 class _Section(BaseModel):
@@ -49,6 +52,9 @@ class Settings(_Section):
     task: str = "classify"
     task_code: str | None = None
     tolerance: float | None = None
+    steps: int | None = None
+    retires: bool | None = None
+    """Whether a sweep stops running the settings that are clearly not the worst."""
     step: float | str | None = None
     smoothed: bool = False
     method: str | None = None
@@ -106,7 +112,11 @@ class Arguments(_Section):
     label_column: str | None = None
     uncertain: str | None = None
     group: str | None = None
+    by: list[str] | None = None
     require: float | None = None
+    require_each: float | None = None
+    on: Literal["worst", "average"] | None = None
+    envelope: bool | None = None
     confidence: float | None = None
 
 
@@ -136,6 +146,9 @@ class ModelInfo(_Section):
     """Its outputs on some of the run's own inputs, unless gammacert loaded the weights itself."""
     threshold: float | list[float] | None
     answers: Literal["class", "findings", "other"]
+    metric: str = "accuracy"
+    graded: bool = False
+    """Whether a score against a label can lie between 0 and 1."""
     outputs: int | None
     classes: list[str] | None
     ignores_gain: bool = False
@@ -166,7 +179,7 @@ class Manifest(_Section):
     command: str
     settings: Settings
     arguments: Arguments
-    box: Annotated[Box, BeforeValidator(TypeAdapter(Box).validate_python)]
+    box: _StoredBox
     derived: dict[str, JsonValue]
     model: ModelInfo
     data: DataInfo
@@ -180,6 +193,10 @@ class Manifest(_Section):
     """When an input was last judged, in ISO 8601."""
     answers_differ: bool | None = None
     """Under a task without classes, whether its rule told any two inputs' answers apart."""
+    stages: list[int] = []
+    """For a sweep that retires settings, how many units it has run after each early stage."""
+    joint_envelope: _StoredBox | None = None
+    """The box that `--envelope` found for the stored requirement."""
 
     @property
     def verb(self) -> Verb:
@@ -202,10 +219,11 @@ class Manifest(_Section):
         """What the inputs are grouped by, if anything."""
         return None if str(self.arguments.group).lower() == NO_GROUPS else self.arguments.group
 
-    def with_gate(self, require: float | None, confidence: float | None) -> Self:
+    def with_gate(self, **gate: object) -> Self:
         """Return the same run under another requirement, which changes none of its records."""
-        arguments = self.arguments.model_copy(update={"require": require, "confidence": confidence})
-        return self.model_copy(update={"arguments": arguments})
+        arguments = Arguments.model_validate(self.arguments.model_dump() | gate)
+        joint = self.joint_envelope if arguments == self.arguments else None
+        return self.model_copy(update={"arguments": arguments, "joint_envelope": joint})
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

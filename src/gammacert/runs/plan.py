@@ -16,6 +16,7 @@ from gammacert.engine.devices import choose_device
 from gammacert.engine.evaluator import Evaluator
 from gammacert.errors import UsageError
 from gammacert.methods.method import UNSTEADY, Builder, Context, Method
+from gammacert.methods.sweep import Sweep
 from gammacert.models.model import Model
 from gammacert.options import Request, options_of
 from gammacert.pipeline.conditions import Conditions
@@ -87,10 +88,12 @@ class Plan:
     """Its model has the preprocessing that the model check settled."""
 
 
-def make_plan(subject: Subject, dataset: Dataset, first: Input | None, seed: int) -> Plan:
+def make_plan(
+    subject: Subject, dataset: Dataset, first: Input | None, seed: int, share: float = 1
+) -> Plan:
     """Check the model on the `first` input, and refuse whatever can be known before the run.
 
-    The model must be inside `devices.evaluating`.
+    The model must be inside `devices.evaluating`. A `share` below 1 shrinks the ranges.
     """
     request, model = subject.request, subject.served_model
     if request.resized and request.stage != "resized":
@@ -111,6 +114,7 @@ def make_plan(subject: Subject, dataset: Dataset, first: Input | None, seed: int
         request = filled(request, trained, "per_channel", *builder.options & {"noise"})
     default = request.vary or filled(request, trained, "transform").transform
     conditions = Conditions.of(request, default or medium.default_transform)
+    conditions = conditions if share == 1 else conditions.shrunk(share)
     transform, storage, law = conditions.transform, conditions.storage, None
     resolved = transform.settings()
     if verb.smooths:
@@ -158,6 +162,7 @@ def make_plan(subject: Subject, dataset: Dataset, first: Input | None, seed: int
         "task": task_name(request.task, model),
         "task_code": network.criterion.code,
         "method": name if "method" in options_of(verb.name) else None,
+        "retires": _retires(method, request, dataset),
         "stage": stage,
         "precision": model.precision,
         "batch_size": network.rows if model.precision else None,
@@ -171,6 +176,13 @@ def make_plan(subject: Subject, dataset: Dataset, first: Input | None, seed: int
     if subject.certified is not None:
         subject.certified.check(subject.model, evaluator, settings)
     return Plan(subject, settings, box, method, evaluator)
+
+
+def _retires(method: Method, request: Request, dataset: Dataset) -> bool | None:
+    """Retiring needs units that can be shuffled, and would hide a class's own worst setting."""
+    is_worth_it = isinstance(method, Sweep) and method.grid.has_many_corners
+    can_shuffle = dataset.repeatable and dataset.size is not None
+    return (is_worth_it and can_shuffle and request.require_each is None) or None
 
 
 def _builder(verb: Verb, name: str, request: Request) -> Builder:

@@ -7,16 +7,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from gammacert.criteria.scores import name_of
-from gammacert.data.inputs import Input
+from gammacert.data.inputs import Dataset, Input
 from gammacert.engine.jobs import Finished
 from gammacert.errors import with_flags
+from gammacert.methods.sweep import UNCHANGED, Sweep
 from gammacert.runs.plan import Plan
 from gammacert.runs.records import Counterexample, Record
 from gammacert.runs.store import Store, write_whole
 
 
 def record_of(
-    one: Input, finished: Finished, plan: Plan, store: Store | None, group: str | None
+    one: Input, finished: Finished, plan: Plan, store: Store | None, dataset: Dataset
 ) -> Record:
     verdict, names = finished.verdict, plan.subject.model.classes or ()
     criterion = plan.evaluator.network.criterion
@@ -37,13 +38,35 @@ def record_of(
         passes=finished.passes,
         reason=verdict.reason and with_flags(verdict.reason),
         least_margin=margin and min(margin, sys.float_info.max),
-        counterexample=_counterexample(one.id, finished, plan, store),
-        group=group,
+        counterexample=counterexample_of(one.id, finished, plan, store),
+        group=dataset.groups.get(one.id),
+        subgroups=dict(dataset.subgroups.get(one.id, {})) or None,
         score=finished.score,
         content=finished.content,
         **classes,
+        **_passes_of_a_sweep(one, finished, plan),
         **(vars(verdict.tally) if verdict.tally else {}),
     )
+
+
+def _passes_of_a_sweep(one: Input, finished: Finished, plan: Plan) -> dict[str, Any]:
+    """Score each pass. Without a label, the answer on the unchanged input stands in for one."""
+    if (outcomes := finished.verdict.columns) is None or not isinstance(plan.method, Sweep):
+        return {}
+    criterion, columns = plan.evaluator.network.criterion, range(plan.method.grid.columns.stop)
+    # Without classes, the outcomes themselves say whether two answers are the same.
+    named = (
+        finished.predictions if criterion.has_classes else {key: key for key in outcomes.values()}
+    )
+    answers: dict[int, Any] = {column: named[outcome] for column, outcome in outcomes.items()}
+    truth = answers[UNCHANGED] if one.label is None else one.label
+    scores = finished.scores or [float(answer == truth) for answer in answers.values()]
+    found: dict[str, Any] = {
+        "scores": list(map(dict(zip(outcomes, scores, strict=True)).get, columns))
+    }
+    if criterion.labels == "findings":
+        found["answers"] = [list(answers[one]) if one in answers else None for one in columns]
+    return found
 
 
 def _name(answer: Any, names: Sequence[str]) -> str | None:
@@ -58,7 +81,7 @@ def _findings_changed(before: Any, after: Any, names: Sequence[str]) -> dict[str
     return {"text": ", ".join(words), **change}
 
 
-def _counterexample(
+def counterexample_of(
     name: str, finished: Finished, plan: Plan, store: Store | None
 ) -> Counterexample | None:
     if (found := finished.verdict.counterexample) is None:

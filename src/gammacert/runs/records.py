@@ -3,6 +3,7 @@
 import json
 import math
 from dataclasses import dataclass
+from functools import cache
 from typing import ClassVar, NotRequired
 
 import numpy as np
@@ -11,10 +12,11 @@ from typing_extensions import TypedDict
 
 from gammacert.criteria.criterion import Prediction
 from gammacert.methods.method import Status
+from gammacert.methods.sweep import Grid
 from gammacert.runs.manifest import Manifest
 from gammacert.theory.intervals import Interval
 
-_COMPARED = ("observed", "passed", "proved", "refuted", "undecided")
+_COMPARED = ("measured", "observed", "passed", "proved", "refuted", "undecided")
 """With one of these, a record has an answer even under a task that has no classes."""
 
 
@@ -57,6 +59,10 @@ class Record:
     pa: float | None = None
     content: str | None = None
     score: float | None = None
+    scores: list[float | None] | None = None
+    answers: list[list[int] | None] | None = None
+    stage: int | None = None
+    subgroups: dict[str, str] | None = None
 
     def __post_init__(self) -> None:
         # JSON gives findings as lists. As tuples they can be counted and grouped like classes.
@@ -113,13 +119,30 @@ class Record:
 _RECORD = TypeAdapter(Record)
 
 
+_grid = cache(Grid)
+
+
+def _check_scores(record: Record, manifest: Manifest) -> None:
+    scores, columns = record.scores or [], _grid(manifest.box, manifest.settings.steps or 1).columns
+    if len(scores) != columns.stop or len(record.answers or scores) != columns.stop:
+        raise ValueError("it must have a score for each of the run's settings")
+    if not all(0 <= score <= 1 if score is not None else record.stage for score in scores):
+        raise ValueError("a score must be from 0 to 1, and is missing only in a later stage")
+    if not 0 <= (record.stage or 0) <= len(manifest.stages):
+        raise ValueError("the run has no such stage")
+
+
 def parse_record(line: bytes, manifest: Manifest) -> Record:
     """Raise `ValueError` or `TypeError` with the reason if the run cannot have written the line."""
     # pydantic's own JSON parser refuses the escapes of a file name that is not UTF-8.
     record, verb = _RECORD.validate_python(Record(**json.loads(line))), manifest.verb
     if record.status not in (*verb.statuses, "empty", "error"):
         raise ValueError(f"this run cannot give the status {record.status}")
-    if record.status == verb.statuses[0] and record.counterexample is not None:
+    if (record.scores is not None) != (record.status == "measured"):
+        raise ValueError("it must have scores exactly if it was measured")
+    if record.scores is not None:
+        _check_scores(record, manifest)
+    elif record.status == verb.statuses[0] and record.counterexample is not None:
         raise ValueError(f"an input with a counterexample cannot be {record.status}")
     if (record.group is None) != (manifest.group is None):
         raise ValueError("it must have a group exactly if the run has groups")

@@ -10,7 +10,7 @@ from gammacert.errors import UsageError
 from gammacert.pipeline.queries import Query
 from gammacert.runs.claims import seed_caveat
 from gammacert.runs.identity import in_brief, same_arithmetic, same_behaviour, same_model
-from gammacert.runs.manifest import Behaviour, Manifest, ModelInfo
+from gammacert.runs.manifest import GATE, Behaviour, Manifest, ModelInfo
 from gammacert.runs.plan import Plan
 from gammacert.runs.store import Store
 from gammacert.theory.axes import Box, Span
@@ -44,7 +44,7 @@ def continued(store: Store, new: Manifest, plan: Plan, dataset: Dataset) -> Mani
     earlier.model.replay = earlier.model.replay or new.model.replay
     new.data.inputs, new.data.labels = earlier.data.inputs, earlier.data.labels
     earlier.data, earlier.finished = new.data, False
-    return earlier.with_gate(new.arguments.require, new.arguments.confidence)
+    return earlier.with_gate(**{name: getattr(new.arguments, name) for name in GATE})
 
 
 def _differences(old: Manifest, new: Manifest) -> list[str]:
@@ -66,7 +66,7 @@ def _differences(old: Manifest, new: Manifest) -> list[str]:
     if new.data.fingerprint is None:
         found.append("data that can be read only once cannot be recognised")
     elif old.data.fingerprint != new.data.fingerprint:
-        found.append("the data, its limit, its sample or its grouping has changed")
+        found.append("the data, its limit, its sample, its groups or its subgroups has changed")
     return found
 
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
@@ -132,25 +132,10 @@ class Store:
         Errors are dropped too, since their cause may have passed.
         """
         records = [one for one in read_records(self.folder) if one.status != "error"][again:]
-        self._rewrite(records)
+        self.rewrite(records)
         return records
 
-    def put_in_order(self, ids: Iterable[str]) -> list[Record]:
-        """Sort the records as `ids`, which are those of all the inputs, and return them."""
-        places = {name: place for place, name in enumerate(ids)}
-        records = read_records(self.folder)
-        for record in records:
-            if record.id not in places:
-                raise UsageError(
-                    f"{self.folder / _RECORDS} has a record of {record.id!r}, which the data does "
-                    "not hold. Delete that line, or use another `--out`."
-                )
-        ordered = sorted(records, key=lambda record: places[record.id])
-        if ordered != records:
-            self._rewrite(ordered)
-        return ordered
-
-    def _rewrite(self, records: list[Record]) -> None:
+    def rewrite(self, records: list[Record]) -> None:
         lines = "".join(f"{record.to_json()}\n" for record in records)
         write_whole(self.folder / _RECORDS, lines.encode())
 

@@ -22,11 +22,13 @@ class Verb:
     """Those that it gives besides `empty` and `error`. The first says that its claim holds."""
     adjective: str | None
     """What its accuracy is called. None if it says nothing about changed inputs."""
-    claim: str | None = None
+    claim: str
     """Its claim in a sentence or two, as a template. The method writes the exact terms."""
     choose_method: Callable[[Request, Trained], str] | None = None
     """By default it uses the method of its own name."""
     smooths: bool = False
+    measures: bool = False
+    """Whether it measures a metric over all inputs, where other verbs judge each input."""
     has_intervals: bool = True
     """Whether its records say anything about narrower ranges than the run's."""
     open_range: Interval | None = None
@@ -57,19 +59,29 @@ def _method_of_certify(request: Request, trained: Trained) -> str:
 
 
 _HOLDS = "For each input that passed, "
-_RISK = "The chance of a false pass is at most {alpha} for each input."
+_RISK = "a false pass has a chance of at most {alpha} for each input."
 _SCANNED = (
     " kept its answer at the steps that were tried of {change}. This is evidence, and says nothing "
     "about settings between those steps."
 )
 
+SWEEP = Verb(
+    "sweep",
+    "Sweep",
+    ("measured",),
+    "Worst",
+    "Under {change}, the model's {metric} is {worst} at the worst of the {settings} "
+    "settings tried, and {average} on average{bounded}.",
+    measures=True,
+    has_intervals=False,
+)
 AUDIT = Verb(
     "audit",
     "Audit",
     ("passed", "refuted"),
     "Audited",
-    _HOLDS + "the model as it is keeps its answer at over {kept} of all settings of {change}. "
-    "Factors are weighed on a log scale, and rarer failures may remain. " + _RISK,
+    _HOLDS + "the model as it is keeps its answer at over {kept} of all settings of {change}, with "
+    "factors weighed on a log scale. Rarer failures may remain, and " + _RISK,
     has_intervals=False,
     checks_batching=True,
 )
@@ -97,9 +109,9 @@ CERTIFY = Verb(
     "Certificate of the smoothed model",
     ("certified", "uncertified"),
     "Certified",
-    _HOLDS + "the smoothed model keeps its answer at every setting of {change}. That model takes a "
-    "vote among randomly changed copies of the input, and is not the model as it is. {unsaved}"
-    + _RISK,
+    _HOLDS
+    + "the smoothed model keeps its answer at every setting of {change}{unsaved}. That model "
+    "takes a vote among randomly changed copies, and is not the model as it is; " + _RISK,
     _method_of_certify,
     smooths=True,
 )
@@ -108,12 +120,14 @@ PREDICT = Verb(
     "Answers of the smoothed model",
     ("predicted", "abstained"),
     None,
+    "Each answer is the smoothed model's, except with a chance of at most {alpha}. Nothing is "
+    "claimed about changed inputs.",
     smooths=True,
     has_intervals=False,
     no_bound="predict guarantees nothing about changed inputs",
     estimates_answers=False,
 )
-VERBS = {verb.name: verb for verb in (AUDIT, PROVE, SCAN, CERTIFY, PREDICT)}
+VERBS = {verb.name: verb for verb in (SWEEP, AUDIT, PROVE, SCAN, CERTIFY, PREDICT)}
 
 _SMOOTHED_SCAN = replace(
     SCAN,
@@ -121,13 +135,18 @@ _SMOOTHED_SCAN = replace(
     choose_method=lambda request, trained: "smoothed",
     smooths=True,
 )
-_ESTIMATE = replace(
-    CERTIFY, statuses=("estimated", "uncertified"), adjective="Estimated", claim=None
-)
+_ESTIMATE = replace(CERTIFY, statuses=("estimated", "uncertified"), adjective="Estimated")
 _BY_ACCOUNTING = {
-    "data-set": replace(_ESTIMATE, no_bound="the data-set accounting certifies no single input"),
+    "data-set": replace(
+        _ESTIMATE,
+        claim="For at least the guaranteed share of this data set, the smoothed model keeps its "
+        "answer at every setting of {change}. No single input is certified.",
+        no_bound="the data-set accounting certifies no single input",
+    ),
     "paper": replace(
         _ESTIMATE,
+        claim="No guarantee: the paper's accounting estimates for which inputs the smoothed model "
+        "keeps its answer under {change}.",
         no_bound="the paper accounting certifies no single input",
         no_gate="`--accounting paper` gives an estimate and no guarantee, so {gate} cannot gate on "
         "it. Use `--accounting per-image` or data-set.",

@@ -138,6 +138,17 @@ class Box:
     def rest(self) -> Floats:
         return np.array([span.rest for span in self.spans])
 
+    def shrunk(self, share: float) -> "Box":
+        """Return the box whose ranges reach this share of the way from the resting setting."""
+        rest = self.scaled(self.rest[None])
+        ends = self.scaled(np.array([(span.lower, span.upper) for span in self.spans]).T)
+        lowers, uppers = self.unscaled(rest + share * (ends - rest)).tolist()
+        spans = (
+            replace(span, lower=min(lower, span.rest), upper=max(upper, span.rest))
+            for span, lower, upper in zip(self.spans, lowers, uppers, strict=True)
+        )
+        return replace(self, spans=tuple(spans))
+
     def corners(self) -> Floats:
         ends = (dict.fromkeys((span.lower, span.upper)) for span in self.spans)
         return np.array(list(itertools.product(*ends)))

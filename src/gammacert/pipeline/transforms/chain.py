@@ -116,7 +116,9 @@ def parse_vary(given: object) -> tuple[Transform, tuple[Span, ...]]:
     ('gain then gamma', 1.25)
     """
     if isinstance(given, Mapping):
-        pairs = list(given.items())
+        pairs = [
+            (key, ends.split(":") if isinstance(ends, str) else ends) for key, ends in given.items()
+        ]
     else:
         pairs = [_split(text) for text in (given if isinstance(given, list | tuple) else [given])]
     if not 1 <= len(pairs) <= _MOST_CHANGES:
