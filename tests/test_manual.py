@@ -148,7 +148,14 @@ def test_transformations():
     checkpoint(Path("model.safetensors"))
     save(Path("images/a.png"), noise(32, 32, 3) // 3 + 80)
     follow("docs/transformations.md")
-    assert Path("region.png").exists() and Path("own/report.html").exists()
+    assert Path("region.png").exists()
+
+
+def test_own_changes():
+    checkpoint(Path("model.safetensors"))
+    save(Path("images/a.png"), noise(32, 32, 3) // 3 + 80)
+    follow("docs/own-changes.md")
+    assert Path("own/report.html").exists()
 
 
 def test_sound_and_video(small_timm):
