@@ -83,6 +83,8 @@ JOBS = {
     "audit": (gammacert.audit, scores, AUDIT),
     "vary": (gammacert.audit, scores, {"vary": ["gamma=0.8:1.25", "gain=0.9:1.1"]}),
     "jpeg": (gammacert.audit, scores, AUDIT | {"store": "jpeg:75"}),
+    "sweep": (gammacert.sweep, scores, {"vary": ["gamma=0.5:2", "gain=0.8:1.2"]}),
+    "sweep-jpeg": (gammacert.sweep, scores, RANGE | {"store": "jpeg:40:90"}),
     "scan": (gammacert.scan, scores, RANGE | {"step": 0.05}),
     "multi-label": (gammacert.certify, means, RANGE | {"task": "multi-label", "threshold": 0.4}),
     "regression": (gammacert.audit, means, AUDIT | {"task": "regression", "within": 0.17}),

@@ -103,7 +103,7 @@ def _range_ends(run: Run, dataset: Dataset, pipeline: Pipeline) -> dict[str, str
     seeds = grid.box.seeds(len(rows), np.random.default_rng(0))
     query = Query.at(grid.box, grid.settings[list(rows.values())], seeds)
     source = pipeline.open(signal)
-    copies = {caption: source.changed(query, row) for row, caption in enumerate(rows)}
+    copies = {caption: source.stored(query, row) for row, caption in enumerate(rows)}
     return {name: _png(_thumbnail(one)) for name, one in ({"unchanged": signal} | copies).items()}
 
 

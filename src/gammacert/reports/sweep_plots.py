@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_MOST_TICKS, _COLUMNS = 7, 3
+_MOST_TICKS, _COLUMNS = 6.5, 3
 
 
 def plot_sweeps(runs: Mapping[str, Run], *, apart: bool = False) -> list["Figure"]:
@@ -79,4 +79,4 @@ def _draw(axes: "Axes", curve: Curve, colour: str, name: str) -> None:
             or min(places[at] - places[ticks[-1]], places[-1] - places[at]) >= room
         ):
             ticks.append(at)
-    axes.set_xticks(places[ticks], [axis.text(value, 2) for value in values[ticks]], fontsize=8.5)
+    axes.set_xticks(places[ticks], [axis.text(value, 3) for value in values[ticks]], fontsize=8.5)

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.special import logsumexp
 
 from gammacert.theory.distributions import Floats
 
@@ -27,7 +26,7 @@ def mean_lower_bound(scores: Floats, risk: float) -> float:
     ruled_out, possible = 0.0, 1.0
     for _ in range(40):
         mean = (ruled_out + possible) / 2
-        wealth = logsumexp(np.log1p(np.outer(_STAKES, values / mean - 1)) @ counts)
+        wealth = np.logaddexp.reduce(np.log1p(np.outer(_STAKES, values / mean - 1)) @ counts)
         if wealth - math.log(len(_STAKES)) > -math.log(risk) + 1e-9:
             ruled_out = mean
         else:
