@@ -42,7 +42,8 @@ def parts_of(run: Run) -> list[Part]:
     if run.measure is None:
         return []
     kinds = {"class": _classes, "findings": _findings}.get(run.manifest.model.answers)
-    parts = [_part(run, *one) for one in (*(kinds(run) if kinds else ()), *_subgroups(run))]
+    scored = [*kinds(run), *_unknown(run)] if kinds else []
+    parts = [_part(run, *one) for one in (*scored, *_subgroups(run))]
     return sorted(parts, key=lambda part: (not part.inputs, part.worst.estimate or 0, -part.inputs))
 
 
@@ -111,6 +112,12 @@ def _findings(run: Run) -> Iterator[_Scored]:
             if run.labelled or applies.any():
                 name = name_of(index, model.classes or ())
                 yield name, metric, applies.nonzero()[0], scores[applies]
+
+
+def _unknown(run: Run) -> Iterator[_Scored]:
+    """An input that could not be read may be of any class, and must not slip past the gate."""
+    if rows := [row for row, record in enumerate(run.records) if _truth(run, record) is None]:
+        yield "inputs of no known class", run.metric, np.array(rows), run.scores[rows]
 
 
 def _as_tuple(answer: object) -> tuple[int, ...]:
