@@ -23,6 +23,13 @@ def against_proofs(folder):
         )
 
 
+def cost(folder):
+    """The same 500 images. An input whose margins are wide skips the hunt."""
+    audited = gammacert.audit(folder / PLAIN, folder / TEST, range=NARROW, limit=500, seed=0)
+    passed = [one for one in audited if one.status == "passed"]
+    print(f"{len(passed)} of {len(audited)} pass, in {mean_passes(passed):.0f} passes each")
+
+
 def depths(folder):
     """A model that never changes its answer, so that each input costs the most that it can."""
     inputs = {
@@ -37,4 +44,4 @@ def depths(folder):
 
 
 if __name__ == "__main__":
-    main(__doc__, against_proofs, depths)
+    main(__doc__, against_proofs, cost, depths)

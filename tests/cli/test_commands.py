@@ -30,7 +30,9 @@ def test_certify_prints_its_claim_and_stores_a_run(tmp_path):
     lines = (tmp_path / "run/results.jsonl").read_text().splitlines()
     records = {record["id"]: record for record in map(json.loads, lines)}
     assert done.exit_code == 0 and next(iter(manifest)) == "claim"
-    assert manifest["claim"] in done.stdout and "50.0% (2 of 4)" in done.stdout
+    summary = gammacert.load_run(tmp_path / "run").summary()
+    assert summary["claim"] == manifest["claim"] and summary["short_claim"] in done.stdout
+    assert "the smoothed model keeps" in done.stdout and "50.0% (2 of 4)" in done.stdout
     assert records["1/white.png"].items() >= {"label": 1, "lower": 0.5, "upper": 2}.items()
     assert (records["0/dim.png"]["status"], records["0/dim.png"]["reason"]) == (
         "uncertified",

@@ -228,8 +228,10 @@ def test_a_blind_segmenter_does_not_pass_a_gate(tmp_path):
 @pytest.mark.parametrize("read", [str, load_data])
 def test_labels_are_ignored_and_the_summary_says_stability(read, tmp_path):
     save(tmp_path / "no such class" / "a.png", GREY[0])
-    summary = str(gammacert.scan(turning, read(tmp_path), task="embedding", cosine=0.5, **WIDE))
-    assert "stability" in summary and "accura" not in summary and "Labels play no part" in summary
+    results = gammacert.scan(turning, read(tmp_path), task="embedding", cosine=0.5, **WIDE)
+    claim = results.summary()["claim"]
+    assert "stability" in str(results) and "accura" not in str(results) + claim
+    assert "Labels play no part" in claim and "Labels play no part" in results.html()
 
 
 def test_a_run_stores_its_task_and_resumes_only_under_the_same(tmp_path):

@@ -111,6 +111,17 @@ def test_a_pass_has_no_interval_and_one_cost_with_or_without_near_ties():
     assert cost == thin_cost <= 210 and thin.least_margin == SLACK / 2
 
 
+@pytest.mark.parametrize(
+    ("least", "spread", "hunt"),
+    [(1, 1, 0), (1, 3.9, 0), (1, 4.1, 66), (1, 0, 66), (1000, 0, 66), (1, SLACK, 66)],
+)
+def test_the_hunt_is_skipped_only_where_margins_vary_and_stay_wide(least, spread, hunt):
+    """Margins that are equal, or differ only by a batch's noise, say nothing about a failure."""
+    verdict, passes = audit(lambda places, alone: least + spread * places[:, 0])
+    # The original twice, factor 1 and both ends, 135 draws, and the weakest draw again.
+    assert (verdict.status, passes) == ("passed", 2 + 3 + 135 + 1 + hunt)
+
+
 def noisy(batched, by_itself):
     """With these leads on a few strata in the middle of the range."""
     return lambda places, alone: np.where(
