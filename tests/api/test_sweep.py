@@ -78,7 +78,9 @@ def test_the_bounds_are_clopper_pearsons_and_the_gate_uses_the_one_that_was_aske
     assert results.meets(right / len(LEVELS)) and not results.meets((right + 0.5) / len(LEVELS))
     assert results.meets(0.9, on="average") and not results.meets(0.9)
     expected = np.mean([accuracy_under_gain(one) for one in np.geomspace(0.8, 1.25, 101)])
-    assert average["estimate"] == pytest.approx(expected, abs=0.05)
+    others = [greys(range=(0.8, 1.25), seed=seed, steps=1).summary() for seed in range(1, 6)]
+    estimates = [average["estimate"], *(one["average"]["estimate"] for one in others)]
+    assert np.mean(estimates) == pytest.approx(expected, abs=0.025)
     sure = greys(range=(0.8, 1.25), require=0.5, confidence=0.95)
     assert sure.meets(worst["lower"] - 1e-6) and not sure.meets(worst["lower"] + 1e-6)
 
@@ -238,6 +240,6 @@ def test_the_command_gates_and_its_runs_share_a_report_a_comparison_and_a_table(
     run("report", tmp_path / "old", tmp_path / "audit", "--out", page)
     assert "Each change alone" in page.read_text() and "Counterexamples" in page.read_text()
     assert run("report", tmp_path / "old", tmp_path / "new", "--max-worse", 0).exit_code == 0
-    run("report", tmp_path / "old", tmp_path / "audit", "--out", table)
+    run("report", tmp_path / "old", tmp_path / "audit", "--out", table, "--range", 0.5, 2)
     header, swept, audited = csv.reader(table.read_text().splitlines())
     assert (header[-2], swept[-2], audited[-2]) == ("Worst", "0.750", "\N{EN DASH}")

@@ -20,7 +20,9 @@ from gammacert.theory.means import early_stages, mean_lower_bound
 
 from samples import brightness, flat
 
-UNITS, WORST, AVERAGE, TRIALS = 40, 0.5, 0.7, 2000
+# At some truths the exact bound is wrong with a chance of just under 0.2, and sampling noise would
+# then fail it. At these the chance is about 0.15.
+UNITS, WORST, AVERAGE, TRIALS = 40, 0.5, 0.685, 2000
 
 
 @pytest.fixture(autouse=True)

@@ -153,7 +153,10 @@ def predict(request: Request) -> Results:
 def _run(command: str, request: Request, share: float = 1) -> Results:
     folder = None if request.out is None else Path(request.out)
     with ExitStack() as stack:
-        watcher = RunProgress(stack.enter_context(StepsBar())) if request.progress else Watcher()
+        watcher = Watcher()
+        if request.progress:
+            opening = None if share == 1 else f"The envelope is tried at {share:.0%} of the ranges."
+            watcher = RunProgress(stack.enter_context(StepsBar()), opening)
         done = execute(command, request, watcher, stack, share)
         results = Results(done.manifest, done.records, folder)
         if request.envelope and results.decision.met is False and not results.figures.obstacle:

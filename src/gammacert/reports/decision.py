@@ -51,6 +51,7 @@ def _overall(summary: Summary, require: float) -> Decision:
     kind = "the population bound " if level else ""
     if summary.sweep:
         where = "on average" if manifest.arguments.on == "average" else "at the worst setting"
+        kind = kind and "the lower bound "
         whom, scope = f"{summary.sweep.metric} {where}", where
     else:
         whom, scope = (

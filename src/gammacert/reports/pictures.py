@@ -94,7 +94,7 @@ def _range_ends(run: Run, dataset: Dataset, pipeline: Pipeline) -> dict[str, str
     judged = {record.id for record in run.records if record.scores}
     if (first := next((one for one in dataset.inputs() if one.id in judged), None)) is None:
         return {}
-    signal, grid = key_frame(first.load()), run.grid
+    signal, grid = first.load(), run.grid
     rows = {
         f"{span.name} {span.axis.text(grid.settings[column - REST, place], 3)}": column - REST
         for place, (span, curve) in enumerate(zip(grid.box.spans, grid.curves, strict=True))
@@ -103,8 +103,8 @@ def _range_ends(run: Run, dataset: Dataset, pipeline: Pipeline) -> dict[str, str
     seeds = grid.box.seeds(len(rows), np.random.default_rng(0))
     query = Query.at(grid.box, grid.settings[list(rows.values())], seeds)
     source = pipeline.open(signal)
-    copies = {caption: source.stored(query, row) for row, caption in enumerate(rows)}
-    return {name: _png(_thumbnail(one)) for name, one in ({"unchanged": signal} | copies).items()}
+    ends = {name: _png(_thumbnail(source.stored(query, row))) for row, name in enumerate(rows)}
+    return {"unchanged": _png(_thumbnail(signal))} | ends
 
 
 def read_pictures(folder: Path) -> Pictures:

@@ -55,11 +55,11 @@ class StepsBar:
 
 
 class RunProgress(Watcher):
-    def __init__(self, bar: StepsBar) -> None:
-        self._bar, self._passes = bar, 0
+    def __init__(self, bar: StepsBar, opening: str | None = None) -> None:
+        self._bar, self._opening, self._passes = bar, opening, 0
 
     def start(self, manifest: Manifest, done: int) -> None:
-        self._bar.say(f"Preprocessing: {manifest.model.preprocessing}")
+        self._bar.say(self._opening or f"Preprocessing: {manifest.model.preprocessing}")
         if done:
             self._bar.say(f"Resuming after {done:,} inputs.")
         self._advance = self._bar.stage("", manifest.data.inputs, done)
@@ -78,7 +78,7 @@ class RunProgress(Watcher):
         self._bar.say(f"{text}. A refuted input usually takes a few dozen passes.")
         if forecast.is_long(inputs):
             self._bar.say(
-                "`audit` takes about 200 passes an input, and bounds how rare failures are."
+                "`audit` takes about 150 passes an input, and bounds how rare failures are."
             )
 
     def passes(self, count: int) -> None:
