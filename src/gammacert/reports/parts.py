@@ -28,13 +28,15 @@ class Part:
         return {key: value for key, value in asdict(self).items() if value is not None}
 
     @property
+    def phrase(self) -> str:
+        return f"{self.metric} of {'class ' if self.name.isdecimal() else ''}{self.name}"
+
+    @property
     def title(self) -> str:
-        return (
-            f"{self.metric.capitalize()} of {'class ' if self.name.isdecimal() else ''}{self.name}"
-        )
+        return self.phrase[0].upper() + self.phrase[1:]
 
     def __str__(self) -> str:
-        return f"the {self.title[0].lower()}{self.title[1:]}"
+        return f"the {self.phrase}"
 
 
 def parts_of(run: Run) -> list[Part]:

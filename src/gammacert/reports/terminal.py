@@ -96,15 +96,14 @@ def _weakest_parts(summary: Summary) -> list[tuple[str, str]]:
     # The figure of a class with few inputs says little, and its bound is near 0 for any model.
     few = len(summary.parts) <= _SHOWN_PARTS
     shown = [part for part in summary.parts if few or part.inputs >= _FEWEST_INPUTS][:_SHOWN_PARTS]
-    where = (
-        " at its worst setting"
-        if summary.sweep
-        else " right and held"
-        if summary.labelled
-        else " held"
-    )
+    # Under another verb, an input counts only if it holds, which is another figure than a sweep's.
+    adjective = summary.manifest.verb.adjective
+    where = " at its worst setting" if summary.sweep else ""
     rows = [
-        (part.title, f"{_shown(part.worst)}{where}, of {part.inputs:,}")
+        (
+            part.title if summary.sweep else f"{adjective} {part.phrase}",
+            f"{_shown(part.worst)}{where}, of {part.inputs:,}",
+        )
         for part in shown
         if len(summary.parts) > 1
     ]
