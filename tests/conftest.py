@@ -6,6 +6,9 @@ import pytest
 
 # Tests import ONNX Runtime themselves, as the reference.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# Importing albumentations would ask PyPI for its latest version, and Keras needs a back end.
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
+os.environ["KERAS_BACKEND"] = "torch"
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60

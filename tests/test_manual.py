@@ -1,15 +1,21 @@
 """The manual's examples, run as they are written, on small stand-ins for the user's files."""
 
 import csv
+import importlib
+import io
+import json
 import re
 import shlex
+import threading
 from contextlib import nullcontext
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from operator import attrgetter
 from pathlib import Path
 
 import nibabel
 import numpy as np
 import onnx.parser
+import PIL.Image
 import pytest
 import timm
 import torch
@@ -124,6 +130,37 @@ def test_notebooks():
     )
     follow("docs/how-to-notebook.md")
     assert Path("comparison/accuracy.svg").exists()
+
+
+def test_models_of_other_frameworks_and_endpoints(monkeypatch):
+    """The endpoint finds an image bright or dark, and runs on a free port of this machine."""
+    keras, asked = importlib.import_module("keras"), []
+
+    class Endpoint(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            asked.append(level := np.mean(PIL.Image.open(io.BytesIO(body))) / 255)
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps({"scores": [1 - level, level]}).encode())
+
+    for name, level in (("cat", 30), ("dog", 220)):
+        save(Path(f"photos/{name}/a.png"), flat(level, side=20)[0])
+    layers = keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(2)
+    keras.Sequential([keras.Input((224, 224, 3)), *layers]).save("model.keras")
+    save_onnx("model.onnx", np.tile([-1.0, 1.0], (224 * 224 * 3, 1)), (1, 3, 224, 224))
+    with HTTPServer(("127.0.0.1", 0), Endpoint) as server:
+        monkeypatch.setenv("MODEL_URL", f"http://127.0.0.1:{server.server_port}/predict")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            follow("docs/models.md")
+        finally:
+            server.shutdown()
+    for name in ("composed", "keras-run", "served"):
+        assert not gammacert.load_run(name).errors, name
+    assert gammacert.load_run("served").summary()["worst"]["estimate"] == 1
+    assert pytest.approx(220 / 255) in asked
 
 
 def test_double_smoothing():

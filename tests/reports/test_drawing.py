@@ -85,6 +85,20 @@ def test_a_lost_box_is_marked_in_its_place(model, options, white, grey, tmp_path
     assert original[inside][0] == 140 and changed[inside][0] < 128
 
 
+@pytest.mark.parametrize("stage", ["original", "resized"])
+def test_boxes_and_masks_lie_on_their_objects_in_a_letterbox(stage, tmp_path):
+    """Halved, the scene is 40 rows high, and lies 20 rows down in a square of 80."""
+    data, grey = save(tmp_path / "a.png", scene()), np.array([44, 44, 54, 54]) * SIDE / 80
+    steps = {"size": 80, "resampler": "opencv-area", "letterbox": True}
+    options = {"preprocess": steps, "stage": stage}
+    original, _ = pair(detector, data, tmp_path / "boxes", task="detection", **options)
+    assert lower_right(where(original, CHANGED)) == pytest.approx(grey[2:], abs=1)
+    assert original[274, 274, 0] == 140 and original[-1, -1, 0] == 114
+    _, changed = pair(segmenter, data, tmp_path / "masks", task="segmentation", **options)
+    ys, xs = where(changed, CHANGED)[20:].nonzero()
+    assert [xs.min(), ys.min() + 20, xs.max(), ys.max() + 20] == pytest.approx(grey, abs=1.5)
+
+
 def test_a_new_box_is_bold_on_the_changed_picture(tmp_path):
     data = save(tmp_path / "a.png", np.where(scene() == 140, np.uint8(110), scene()))
     original, changed = pair(detector, data, tmp_path, (0.5, 1), task="detection")

@@ -10,14 +10,13 @@ from gammacert.models.hf_processors import processor_resize
 from gammacert.models.model import Model
 from gammacert.models.outputs import chosen_output
 from gammacert.models.timm_models import timm_resize
-from gammacert.pipeline.preprocess_keys import PreprocessKeys
+from gammacert.pipeline.preprocess_keys import RESIZE_KEYS, PreprocessKeys
 from gammacert.pipeline.preprocessing import overridden, read_settings
 
 KEY = "gammacert"
 """The description is stored under this key of a file's metadata."""
 FORMAT = 1
 _AS_THEY_ARE = ("classes", "aliases", "threshold", "task", "smoothing", "trained_shape")
-_RESIZE_KEYS = ("size", "crop", "resampler")
 _LIBRARY_RESIZES = {"timm": timm_resize, "transformers": processor_resize}
 
 
@@ -29,11 +28,11 @@ def description_of(model: Model) -> dict[str, Any]:
             f"The resizing '{steps.resize.text}' is code, which a file cannot carry. Give size, "
             "crop and resampler with `--preprocess`."
         )
-    keys = [key for key in PreprocessKeys.model_fields if key not in (*_RESIZE_KEYS, "classes")]
+    keys = [key for key in PreprocessKeys.model_fields if key not in (*RESIZE_KEYS, "classes")]
     plain = {key: value for key in keys if (value := getattr(steps, key)) is not None}
     return {
         "format": FORMAT,
-        "preprocess": plain | {key: resize.pop(key) for key in _RESIZE_KEYS if key in resize},
+        "preprocess": plain | {key: resize.pop(key) for key in RESIZE_KEYS if key in resize},
         "library_resize": resize,
         "assumes_eight_bit": steps.assumes_eight_bit,
         "prepare": model.prepare is not None,

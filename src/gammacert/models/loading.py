@@ -14,6 +14,7 @@ import torch
 
 from gammacert.errors import UsageError, describe
 from gammacert.keywords import public
+from gammacert.models.albumentations import check_depth, with_arrays_for_prepare
 from gammacert.models.checkpoint import read_checkpoint
 from gammacert.models.description import as_described, description_in
 from gammacert.models.hugging_face import from_transformers, is_from_transformers, load_hugging_face
@@ -79,6 +80,7 @@ def load_model(
     if settings or output is not None or threshold is not None:
         found = replace(found, recipe=None)  # It would build the model without these.
     steps = overridden(found.preprocess, settings)
+    check_depth(replace(found, preprocess=steps))
     if steps.channels == 1 and max(len(steps.mean), len(steps.std)) > 1:
         raise UsageError("A grey model needs one mean and one std. Give them with `--preprocess`.")
     if isinstance(found.forward, OnnxNetwork):
@@ -185,7 +187,8 @@ def _from_object(found: Any, settings: dict[str, Any]) -> Model:
         found = found.module()
     if is_from_transformers(found):
         found = from_transformers(found, settings)
-    model = with_pictures_for_prepare(found) if isinstance(found, Model) else Model(found)
+    model = found if isinstance(found, Model) else Model(found)
+    model = with_pictures_for_prepare(with_arrays_for_prepare(model))
     forward = model.forward
     if not callable(forward):
         raise UsageError(

@@ -21,7 +21,7 @@ class Model:
     prepare: Callable[[torch.Tensor], torch.Tensor] | None = None
     """Takes one (C, H, W) float32 image in [0, 1], after any resizing in `preprocess` and before
     its normalisation; or one (channels, samples) sound in [-1, 1], after any resampling. Either
-    is on the CPU."""
+    is on the CPU. A `Compose` of torchvision or albumentations gets an 8-bit image."""
     classes: Sequence[str] | None = None
     """The name of each output, in order. Labels are matched to these."""
     threshold: float | Sequence[float] | None = None

@@ -5,8 +5,12 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from gammacert.errors import UsageError
+from gammacert.pipeline.array_resizing import OPENCV_RESAMPLERS
 from gammacert.pipeline.transforms.rescale import RESAMPLERS
 
+RESIZE_KEYS = ("size", "crop", "resampler", "letterbox", "fill")
+"""Together these make one resize, so they are given, stored and replaced together."""
+_RESAMPLERS = (*RESAMPLERS, *OPENCV_RESAMPLERS)
 _Side = Annotated[int, Field(gt=0, lt=100_000)]
 _Sides = _Side | tuple[_Side] | tuple[_Side, _Side]
 _Number = Annotated[float, Field(gt=-1e5, lt=1e5)]
@@ -20,7 +24,9 @@ class PreprocessKeys(BaseModel):
 
     size: _Sides | None = Field(None, description="a side or [height, width]")
     crop: _Sides | None = Field(None, description="a side or [height, width]")
-    resampler: str | None = Field(None, description=f"one of {', '.join(RESAMPLERS)}")
+    resampler: str | None = Field(None, description=f"one of {', '.join(_RESAMPLERS)}")
+    letterbox: bool | None = Field(None, description="true or false")
+    fill: int | None = Field(None, ge=0, le=255, description="a whole level from 0 to 255")
     eight_bit: bool | None = Field(None, description="true or false")
     channels: Literal[1, 3] | None = Field(None, description="1 or 3")
     auto_gamma: bool | None = Field(None, description="true or false")
@@ -44,7 +50,7 @@ class PreprocessKeys(BaseModel):
     @field_validator("resampler")
     @classmethod
     def _is_known(cls, name: str | None) -> str | None:
-        if name is not None and name not in RESAMPLERS:
+        if name is not None and name not in _RESAMPLERS:
             raise ValueError(name)
         return name
 

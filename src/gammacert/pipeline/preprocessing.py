@@ -11,7 +11,13 @@ import PIL.Image
 import torch
 
 from gammacert.errors import UsageError
-from gammacert.pipeline.preprocess_keys import checked
+from gammacert.pipeline.array_resizing import (
+    OPENCV_RESAMPLERS,
+    USUAL_FILL,
+    letterbox,
+    opencv_resize_and_crop,
+)
+from gammacert.pipeline.preprocess_keys import RESIZE_KEYS, checked
 from gammacert.pipeline.resizing import Resize, resize_and_crop
 
 
@@ -152,23 +158,26 @@ def read_settings(source: str | os.PathLike[str] | dict[str, Any]) -> dict[str, 
             f"In {where}, give size and resampler together, such as size = 256 and "
             'resampler = "bilinear". A different resampler is a different model.'
         )
+    if settings.get("letterbox") and ("size" not in settings or "crop" in settings):
+        raise UsageError(
+            f"In {where}, a letterbox fits the whole image into its size. Give it size and "
+            'resampler, such as size = 640 and resampler = "opencv-linear", and no crop.'
+        )
+    if "fill" in settings and not settings.get("letterbox"):
+        raise UsageError(
+            f"In {where}, fill is the grey of a letterbox's borders. Add letterbox = true, or "
+            "leave fill out."
+        )
     return settings
 
 
 def overridden(base: Preprocess, settings: dict[str, Any]) -> Preprocess:
     """Apply what `read_settings` gave to `base`. A size or a crop replaces all its resizing."""
-    changes = {
-        k: v for k, v in settings.items() if k not in ("size", "crop", "resampler", "classes")
-    }
+    changes = {k: v for k, v in settings.items() if k not in (*RESIZE_KEYS, "classes")}
     for key in changes.keys() & {"mean", "std"}:
         changes[key] = tuple(map(float, _listed(changes[key])))
     if settings.keys() & {"size", "crop"}:
-        size, crop = (tuple(_listed(settings.get(key, []))) for key in ("size", "crop"))
-        changes["resize"] = resize_and_crop(
-            size[0] if len(size) == 1 else size or None,
-            (crop * 2)[:2] or None,
-            settings.get("resampler", ""),
-        )
+        changes["resize"] = _resize(settings)
         if not base.eight_bit:
             changes = {"eight_bit": True, "assumes_eight_bit": True} | changes
     if "eight_bit" in settings:
@@ -177,6 +186,16 @@ def overridden(base: Preprocess, settings: dict[str, Any]) -> Preprocess:
         changes["length_is_the_networks"] = False
     steps = dataclasses.replace(base, **changes)
     return for_sound(steps) if steps.sample_rate or steps.length or "l" in steps.layout else steps
+
+
+def _resize(settings: dict[str, Any]) -> Resize:
+    sides, crop = (tuple(_listed(settings.get(key, []))) for key in ("size", "crop"))
+    size, resampler = sides[0] if len(sides) == 1 else sides, settings.get("resampler", "")
+    if settings.get("letterbox"):
+        return letterbox((sides * 2)[:2], resampler, settings.get("fill", USUAL_FILL))
+    if resampler in OPENCV_RESAMPLERS:
+        return opencv_resize_and_crop(size, (crop * 2)[:2] or None, resampler)
+    return resize_and_crop(size or None, (crop * 2)[:2] or None, resampler)
 
 
 def for_sound(steps: Preprocess) -> Preprocess:

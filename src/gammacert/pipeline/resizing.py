@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import PIL.Image
 import torch
+from numpy.typing import NDArray
 
 from gammacert.pipeline.transforms.rescale import RESAMPLERS
 
@@ -56,6 +57,17 @@ class Resize:
     """The preprocessing keys, or a library's own, from which a file's reader builds it again."""
     rule: Callable[[Size], Geometry] | None = field(default=None, compare=False)
     """Gives the geometry for an image's size, and raises ValueError for a size that has none."""
+    on_array: Callable[[NDArray[Any]], NDArray[Any]] | None = field(default=None, compare=False)
+    """Does the same to (H, W, C) uint8 levels or float32 shares, with all channels at once."""
+
+    @classmethod
+    def of_arrays(
+        cls, on_array: Callable[[NDArray[Any]], NDArray[Any]], text: str, settings: dict[str, Any]
+    ) -> "Resize":
+        def apply(picture: PIL.Image.Image) -> PIL.Image.Image:
+            return next(as_pictures(on_array(np.atleast_3d(np.asarray(picture)))))
+
+        return cls(apply, text, settings=settings, on_array=on_array)
 
     def geometry(self, source: Size) -> Geometry | None:
         """Return exactly what `apply` does to an image of this size, or None if that is unknown."""
@@ -125,6 +137,13 @@ def check_enlargement(source: Size, short_side: int) -> None:
             f"at {source[0]:,} x {source[1]:,}, a short side of {short_side:,} would "
             f"make it {long_side:,} pixels long; crop it first"
         )
+
+
+def as_pictures(pixels: NDArray[Any]) -> Iterator[PIL.Image.Image]:
+    """PIL holds 8-bit colour in one image, and floats only one channel at a time."""
+    if pixels.dtype == np.uint8 and pixels.shape[2] == 3:
+        return iter([PIL.Image.fromarray(pixels)])
+    return (PIL.Image.fromarray(plane) for plane in np.moveaxis(pixels, 2, 0))
 
 
 def sample_pictures(channels: int) -> Iterator[PIL.Image.Image]:

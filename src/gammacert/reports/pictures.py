@@ -21,10 +21,11 @@ from gammacert.data.writing import options_for
 from gammacert.engine.evaluator import Evaluator
 from gammacert.errors import InputError, UsageError
 from gammacert.methods.sweep import REST
-from gammacert.pipeline.media.pixels import as_pictures, middle_plane
+from gammacert.pipeline.media.pixels import middle_plane
 from gammacert.pipeline.media.registry import key_frame, medium_of
 from gammacert.pipeline.pipeline import Pipeline
 from gammacert.pipeline.queries import Query
+from gammacert.pipeline.resizing import as_pictures
 from gammacert.reports.drawing import drawn_pair
 from gammacert.reports.run import Run
 from gammacert.runs.records import Record

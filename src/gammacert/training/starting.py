@@ -18,6 +18,7 @@ from gammacert.models.model import Model
 from gammacert.models.weights import head_of, replace_head
 from gammacert.options import Request
 from gammacert.pipeline.media.registry import IMAGES, medium_of
+from gammacert.pipeline.preprocess_keys import RESIZE_KEYS
 from gammacert.pipeline.preprocessing import read_settings
 from gammacert.runs.loading import model_of
 from gammacert.training.media import practice_for
@@ -84,7 +85,7 @@ def _built(
         old = dataclasses.replace(old, classes=[str(index) for index in range(count)])
     misfit = None if old is None else _misfit(dataset, old, len(old.classes or ()), settings)
     kept = None if misfit else old
-    replaced = ("size", "crop", "resampler") if settings.keys() & {"size", "crop"} else ()
+    replaced = RESIZE_KEYS if settings.keys() & {"size", "crop"} else ()
     inherited = {key: one for key, one in recipe.items() if key not in ("architecture", *replaced)}
     classes = _classes(dataset) if kept is None else kept.classes
     new = build(recipe["architecture"], inherited | {"classes": classes} | settings)

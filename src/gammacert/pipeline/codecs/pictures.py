@@ -9,7 +9,7 @@ import PIL.Image
 
 from gammacert.data.signals import Image
 from gammacert.errors import InputError
-from gammacert.pipeline.media.pixels import as_pictures
+from gammacert.pipeline.resizing import as_pictures
 from gammacert.pipeline.storage import Storage
 from gammacert.theory.axes import Axis
 

@@ -1,6 +1,7 @@
-"""Pixels on their way through a model's own rounding and resizing, which Pillow does."""
+"""Pixels on their way through a model's own rounding and resizing."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from gammacert.data.signals import Image, Volume
 from gammacert.errors import InputError, describe
 from gammacert.pipeline.preprocessing import Preprocess
+from gammacert.pipeline.resizing import as_pictures
 
 
 def plane(image: Image, place: int) -> Image:
@@ -75,19 +77,20 @@ def as_shares(values: NDArray[Any]) -> NDArray[np.float32]:
     return values / np.float32(255) if values.dtype == np.uint8 else values
 
 
-def as_pictures(pixels: NDArray[Any]) -> Iterator[PIL.Image.Image]:
-    """PIL holds 8-bit colour in one image, and floats only one channel at a time."""
-    if pixels.dtype == np.uint8 and pixels.shape[2] == 3:
-        return iter([PIL.Image.fromarray(pixels)])
-    return (PIL.Image.fromarray(plane) for plane in np.moveaxis(pixels, 2, 0))
-
-
-def resize_pictures(pictures: Iterable[PIL.Image.Image], steps: Preprocess) -> NDArray[Any]:
-    assert steps.resize is not None
+@contextmanager
+def _resizing() -> Iterator[None]:
     try:
-        return np.dstack([np.asarray(steps.resize.apply(picture)) for picture in pictures])
+        yield
     except (ValueError, MemoryError) as error:
         raise InputError(f"The image cannot be resized ({describe(error)}).") from error
+
+
+@_resizing()
+def resize_pictures(pictures: Iterable[PIL.Image.Image], steps: Preprocess) -> NDArray[Any]:
+    assert steps.resize is not None
+    if steps.resize.on_array:
+        return np.dstack([steps.resize.on_array(np.atleast_3d(np.asarray(p))) for p in pictures])
+    return np.dstack([np.asarray(steps.resize.apply(picture)) for picture in pictures])
 
 
 def resize(pixels: NDArray[Any], steps: Preprocess) -> NDArray[Any]:
@@ -95,7 +98,10 @@ def resize(pixels: NDArray[Any], steps: Preprocess) -> NDArray[Any]:
         return pixels
     if pixels.ndim == 4:
         return np.stack([resize(frame, steps) for frame in pixels])
-    return resize_pictures(as_pictures(pixels), steps)
+    if steps.resize.on_array is None:
+        return resize_pictures(as_pictures(pixels), steps)
+    with _resizing():
+        return steps.resize.on_array(pixels)
 
 
 def for_network(pixels: NDArray[Any], steps: Preprocess) -> NDArray[np.float32]:

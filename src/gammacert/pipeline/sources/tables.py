@@ -14,6 +14,7 @@ from gammacert.errors import InputError
 from gammacert.pipeline.codecs.pictures import PillowCodec
 from gammacert.pipeline.media import pixels
 from gammacert.pipeline.queries import Histogram, InputInfo, Query
+from gammacert.pipeline.resizing import as_pictures
 from gammacert.pipeline.sources.source import Source, Treatment
 from gammacert.pipeline.transforms.transform import Pointwise
 from gammacert.theory.distributions import Floats
@@ -197,7 +198,7 @@ class TableSource(Source):
     @cached_property
     def _index_pictures(self) -> list[PIL.Image.Image]:
         frames = self.index.reshape(-1, *self.index.shape[-3:])
-        return [next(pixels.as_pictures(frame)) for frame in frames]
+        return [next(as_pictures(frame)) for frame in frames]
 
 
 def distinct_levels(image: Image) -> tuple[NDArray[Any], NDArray[np.int64], NDArray[Any]]:
