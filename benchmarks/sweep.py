@@ -8,7 +8,6 @@ from itertools import product
 
 import numpy as np
 import PIL.Image
-import timm
 import torch
 
 import gammacert
@@ -74,6 +73,8 @@ def cifar(folder, count=500):
 
 def photos(folder):
     """The sweep's time includes loading the model, and the loop's does not."""
+    import timm  # At the top, it would count in the memory of `scale`.
+
     table = folder / "imagenet-val/labels.csv"
     files, labels = zip(*list(csv.reader(table.read_text().splitlines()))[1:], strict=True)
     network = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()

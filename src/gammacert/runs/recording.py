@@ -60,7 +60,7 @@ def _passes_of_a_sweep(one: Input, finished: Finished, plan: Plan) -> dict[str, 
     )
     answers: dict[int, Any] = {column: named[outcome] for column, outcome in outcomes.items()}
     truth = answers[UNCHANGED] if one.label is None else one.label
-    scores = finished.scores or [float(answer == truth) for answer in answers.values()]
+    scores = finished.scores or [1.0 if answer == truth else 0.0 for answer in answers.values()]
     found: dict[str, Any] = {
         "scores": list(map(dict(zip(outcomes, scores, strict=True)).get, columns))
     }

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
@@ -19,13 +19,13 @@ _MANIFEST, _RECORDS = "run.json", "results.jsonl"
 _OURS = ("report.html", "counterexamples", ANSWERS)
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def write_whole(path: Path, content: bytes | Iterable[bytes]) -> None:
     """Write a file so that, whatever happens, it is either as it was or complete."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.part")
     try:
         with draft.open("wb") as file:
-            file.write(content)
+            file.writelines([content] if isinstance(content, bytes) else content)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
@@ -136,8 +136,8 @@ class Store:
         return records
 
     def rewrite(self, records: list[Record]) -> None:
-        lines = "".join(f"{record.to_json()}\n" for record in records)
-        write_whole(self.folder / _RECORDS, lines.encode())
+        lines = (f"{record.to_json()}\n".encode() for record in records)
+        write_whole(self.folder / _RECORDS, lines)
 
     def save(self, manifest: Manifest) -> None:
         content = json.dumps(manifest.model_dump(), indent=2)
