@@ -139,7 +139,8 @@ class Request:
     store: object = _row(
         _GATED + "train",
         "How a changed input is saved before the model reads it: lossless, jpeg:QUALITY, "
-        "webp:QUALITY, h264:CRF, mp3, ogg or FILE.py:NAME.",
+        "webp:QUALITY, h264:CRF, mp3[:KBITS], opus:KBITS, ogg or FILE.py:NAME. For sweep, audit "
+        "and train, the number may be a range, as in jpeg:60:95.",
         "FORMAT",
         typed_as=str,
     )

@@ -79,8 +79,8 @@ def test_rescaling_can_be_a_part():
 def test_a_part_refuses_an_input_as_it_does_alone():
     with pytest.raises(InputError, match="clip has no mean"):
         chain("gain", "contrast:mean").fitted(Image(noise(2, 4, 4, 3), 255))
-    with pytest.raises(InputError, match="at the factor 1"):
-        chain("gain", lambda values, factor: values / 2).info(np.ones((3, 2, 2)), 0)
+    with pytest.raises(InputError, match="ZeroDivisionError"):
+        chain("gain", lambda values, factor: 1 / 0).info(np.ones((3, 2, 2)), 0)
 
 
 def test_pillows_contrast_is_refused_after_another_change_but_not_before_one():

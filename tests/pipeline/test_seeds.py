@@ -72,11 +72,14 @@ CLIP = Image(noise(8, 16, 16, 3), 255)
     [
         (PHOTO, "jpeg"),
         (Image(noise(16, 16, 1), 255), "jpeg"),
+        (PHOTO, "webp"),
         (CLIP, "h264"),
         (replace(CLIP, all_frames=lambda: iter(CLIP.pixels)), "h264"),
+        (Sound(tone(0.3).T, 8000), "mp3"),
+        (Sound(tone(0.3).T, 8000), "opus"),
     ],
 )
-@pytest.mark.parametrize("transform", [parse_transform("gamma"), Grain()])
+@pytest.mark.parametrize("transform", [parse_transform("gain"), Grain()])
 def test_each_pass_is_stored_at_its_own_quality(signal, store, transform):
     query = Query(np.full(2, 1.05), qualities=np.array([10.0, 40.0]), seeds=[1, 1])
     copies = opened(signal, transform, f"{store}:10:40").prepared(query, 0, 2)

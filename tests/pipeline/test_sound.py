@@ -98,7 +98,7 @@ def test_stored_sound_is_covered_by_double_smoothing_and_not_by_proof():
     assert results[0].status == "certified" and "up or down" in results.claim
     with pytest.raises(gammacert.UsageError, match="double-smoothing"):
         gammacert.prove(loudness, sound, range=span)
-    with pytest.raises(gammacert.UsageError, match="transform='gain'"):
+    with pytest.raises(gammacert.UsageError, match="cannot be changed by gamma"):
         gammacert.certify(loudness, sound, transform="gamma", seed=0)
 
 

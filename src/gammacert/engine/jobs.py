@@ -15,7 +15,7 @@ from gammacert.data.inputs import Input
 from gammacert.engine.failures import as_input_error
 from gammacert.engine.renderer import Piece, Renderer
 from gammacert.errors import InputError
-from gammacert.methods.method import Method, Search, Verdict
+from gammacert.methods.method import UNSTEADY, Method, Search, Verdict
 from gammacert.pipeline.queries import Query
 from gammacert.pipeline.sources.source import Source
 
@@ -142,10 +142,22 @@ class Job:
             on_ties = done.value.status != "refuted" and self._leads[done.value.prediction] < 0
             self._finish(Verdict("error", reason=_TIED) if on_ties else done.value)
         except InputError as error:
-            self.fail(error)
+            self.fail(self._blamed(error))
         else:
             self._answers, self._awaited = [], len(self.query.factors)
             self.unsent = self._awaited
+
+    def _blamed(self, error: InputError) -> InputError:
+        """The model was steady before the run, so a user's own change is the likelier cause."""
+        transform = self._shared.renderer.pipeline.transform
+        is_own = "transform_code" in transform.settings()
+        if not (is_own and error.message in (UNSTEADY, _NOT_REPEATED)):
+            return error
+        return InputError(
+            f"A pass did not give the same answer again, so {transform.name} may now and then draw "
+            "noise of its own. Give it a parameter `rng`, and draw only from that. If it draws "
+            "none, the model does not answer the same twice."
+        )
 
     def _finish(self, verdict: Verdict) -> None:
         found, judge = verdict.counterexample, self._judge

@@ -44,6 +44,17 @@ def launch_streamed(
     return fetching(rows[0] if len(rows) == 1 else joined(rows))
 
 
+def launch_singly(network: Network, renderer: Renderer, pieces: list[Piece]) -> Pending:
+    """Run each pass on its own, since padding sounds to one length would change their answers."""
+    passes = (
+        piece._replace(start=row, stop=row + 1)
+        for piece in pieces
+        for row in range(piece.start, piece.stop)
+    )
+    reduce = network.criterion.reduce
+    return fetching(joined([reduce(network(renderer.render([one]))) for one in passes]))
+
+
 def planes_at_once(network: Network, piece: Piece, most_planes: int) -> int:
     """Return how many planes of this piece's input make a batch, or 0 if it is not streamed."""
     planes, sides = piece.source.streamed_planes, piece.source.shape[1:]

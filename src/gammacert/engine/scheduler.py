@@ -21,7 +21,13 @@ from gammacert.engine.failures import (
     stop_if_transient,
 )
 from gammacert.engine.jobs import Job
-from gammacert.engine.launching import Launcher, Pending, launch_streamed, planes_at_once
+from gammacert.engine.launching import (
+    Launcher,
+    Pending,
+    launch_singly,
+    launch_streamed,
+    planes_at_once,
+)
 from gammacert.engine.network import Network
 from gammacert.engine.renderer import Piece, Renderer
 from gammacert.engine.tuning import Tuner
@@ -210,6 +216,8 @@ class Scheduler:
         if pieces[0].source.streamed_planes:
             pending = launch_streamed(network, self._renderer, pieces, self._tuner.most_planes)
             return _Launched(batch, network, pending)
+        if pieces[0].source.varies_in_length:
+            return _Launched(batch, network, launch_singly(network, self._renderer, pieces))
         rendered = self._renderer.render(pieces)
         began = time.perf_counter(), time.thread_time()
         return _Launched(batch, network, self._launcher.launch(network, rendered), rendered, began)

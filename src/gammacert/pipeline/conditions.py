@@ -35,6 +35,7 @@ class Conditions:
             given = default_transform if request.transform is None else request.transform
             transform = parse_transform(given, request.per_channel)
             if request.range is not None:
+                transform = transform.over(request.range)
                 spans = (span := transform.axis.span(transform.name, request.range),)
                 if request.transform is None:
                     transform.check_as_default(span)
@@ -50,7 +51,7 @@ class Conditions:
         if varied and transform.per_channel:
             raise UsageError("`--per-channel` takes one quality in `--store`, and not a range.")
         if varied and not spans:
-            spans = (transform.axis.span(transform.name, [transform.axis.neutral] * 2),)
+            spans = (transform.unchanged(),)
         named = bool(request.vary is not None or varied)
         return cls(
             transform, storage, Box(spans + varied, named, bool(varied), transform.draws_noise)

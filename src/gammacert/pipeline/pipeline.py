@@ -196,6 +196,7 @@ class Pipeline:
 
 def _source_for(signal: Signal, treatment: Treatment) -> Source:
     if isinstance(signal, Sound):
+        treatment = replace(treatment, transform=treatment.transform.at_rate(signal.rate))
         return (SoundSource if treatment.is_look_up else Source)(signal, treatment)
     image = pixels.conformed(signal, treatment.steps)
     if isinstance(image, Volume):

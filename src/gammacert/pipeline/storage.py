@@ -19,6 +19,10 @@ class Storage:
 
     axis: ClassVar[Axis | None] = None
     """The values that its quality can take, if it has one."""
+    usual_quality: ClassVar[int] = 75
+    """An example for messages."""
+    needs_quality: ClassVar[bool] = True
+    """Whether a format with an `axis` has no default."""
     lossy: ClassVar[bool] = False
     thread_safe: ClassVar[bool] = True
     medium: ClassVar[str | None] = None
@@ -46,7 +50,8 @@ class Storage:
     @property
     def qualities(self) -> str:
         """The quality or its range, for a claim."""
-        return f"in {self.span}" if self.is_varied else str(self.quality)
+        assert self.span is not None
+        return f"in {self.span}" if self.is_varied else self.span.axis.text(self.quality)
 
     def at(self, quality: float) -> Self:
         assert self.span is not None

@@ -62,6 +62,8 @@ class Augmentation:
         self.distribution = parse_distribution(
             distribution or medium.default_distribution(self.transform)
         )
+        if self.transform.draws_noise or self.transform.changes_length:
+            self.transform.for_smoothing(self.distribution)  # It refuses, and says why.
         self.noise, self.range = check_noise(noise), Interval.around_one(*(range or (1, 1)))
         self._axes, self._least = medium.axes + 1, medium.lowest
 

@@ -17,7 +17,6 @@ from gammacert.pipeline.preprocessing import Preprocess
 from gammacert.pipeline.queries import Query
 from gammacert.pipeline.sources.windowed import is_windowed, scales_signal
 from gammacert.pipeline.storage import Storage
-from gammacert.theory.axes import Box
 from gammacert.theory.distributions import Floats
 from gammacert.training.examples import Rows
 
@@ -39,12 +38,10 @@ class Changes:
             )
         conditions = Conditions.of(request, medium_for(steps).default_transform)
         self._transform, self._storage = conditions.transform, conditions.storage or Storage()
-        unchanged = self._transform.axis.span("", [self._transform.axis.neutral or 1] * 2)
-        self._box = (
-            conditions.box
-            if conditions.box.spans
-            else Box((unchanged,) * self._transform.dimensions)
-        )
+        self._box = conditions.box
+        if not self._box.spans:
+            spans = (self._transform.unchanged(),) * self._transform.dimensions
+            self._box = replace(self._box, spans=spans)
         self._rounding = request.rounding or self._transform.default_rounding
         self._steps, self._file, self._places = replace(steps, volume=False), file, list[int]()
         self._before_window = False

@@ -26,6 +26,7 @@ class H264(Storage):
 
     lossy, medium, takes_all_frames = True, "video", True
     axis = Axis(None, "whole", least=0, most=51, mild="lower")
+    usual_quality = 23
 
     def __post_init__(self) -> None:
         if "libx264" not in require("av", "video").codecs_available:

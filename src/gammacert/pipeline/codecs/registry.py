@@ -6,7 +6,7 @@ from gammacert.errors import UsageError
 from gammacert.pipeline.codecs.custom import CustomStorage
 from gammacert.pipeline.codecs.h264 import H264
 from gammacert.pipeline.codecs.pictures import Jpeg, Webp
-from gammacert.pipeline.codecs.sounds import Mp3, Ogg
+from gammacert.pipeline.codecs.sounds import Mp3, Ogg, Opus
 from gammacert.pipeline.storage import Storage
 from gammacert.python_code import is_code, load_code
 from gammacert.registry import Registry
@@ -20,6 +20,7 @@ STORAGES: Registry[Callable[..., Storage]] = Registry(
         "h264": H264,
         "mp3": Mp3,
         "ogg": Ogg,
+        "opus": Opus,
     },
     "FILE.py:NAME",
 )
@@ -37,7 +38,10 @@ def parse_storage(given: object) -> Storage:
         if ends:
             raise UsageError(f"The storage format {name} cannot be written as {text!r}.")
         return STORAGES[name]()
+    if not ends and not getattr(STORAGES[name], "needs_quality", True):
+        return STORAGES[name]()
     if len(ends) not in (1, 2):
-        example = f"`--store {name}:{(axis.least + 3 * axis.most) // 4:g}`"
+        usual = min(max(getattr(STORAGES[name], "usual_quality", 0), axis.least), axis.most)
+        example = f"`--store {name}:{usual:g}`"
         raise UsageError(f"{name} takes a quality after a colon, as in {example}, or LO:HI.")
     return STORAGES[name](axis.span(name, [ends[0], ends[-1]]))

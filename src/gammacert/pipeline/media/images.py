@@ -119,6 +119,7 @@ class Volumes(Images):
         super().check_size(pixels.middle_plane(signal), steps)
 
     def check_transform(self, transform: Transform) -> None:
+        super().check_transform(transform)
         if transform.per_channel:
             raise InputError("A volume has one factor. Leave out `--per-channel`.")
         if transform.reads_whole_image and not isinstance(transform, Pointwise):

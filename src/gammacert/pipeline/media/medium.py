@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 from numpy.typing import NDArray
 
 from gammacert.data.signals import Image, Signal, Sound
+from gammacert.errors import InputError
 from gammacert.pipeline.preprocessing import Preprocess
 from gammacert.pipeline.queries import Noise
 from gammacert.pipeline.transforms.transform import Transform
@@ -27,6 +28,11 @@ class Medium(ABC, Generic[Kind]):
 
     def check_transform(self, transform: Transform) -> None:
         """Raise `InputError` for a transformation that does not suit this medium."""
+        if not transform.suits_images:
+            raise InputError(
+                f"Only a sound can be changed by {transform.name}, and these are {self.name}s. "
+                "Choose another change."
+            )
 
     def default_distribution(self, transform: Transform) -> str:
         return transform.default_distribution

@@ -79,8 +79,13 @@ class Sounds(Medium[Sound]):
         return sweep, Sound(np.sign(sweep.samples) * sweep.samples.std(), sweep.rate)
 
     def check_transform(self, transform: Transform) -> None:
-        if transform.per_channel or not transform.suits_sound:
-            raise InputError("A sound has one factor, its volume. Use `--transform gain` alone.")
+        if transform.per_channel:
+            raise InputError("A sound has one factor for all channels. Leave out `--per-channel`.")
+        if not transform.suits_sound:
+            raise InputError(
+                f"A sound cannot be changed by {transform.name}. Use gain (its volume), speed, "
+                "snr or a change of your own."
+            )
 
     def default_distribution(self, transform: Transform) -> str:
         """Volume varies far more than brightness does. benchmarks/widths.py chooses the width."""

@@ -44,6 +44,17 @@ class Chain(Transform):
         return all(part.suits_sound for part in self.parts)
 
     @property
+    def suits_images(self) -> bool:  # type: ignore[override]
+        return all(part.suits_images for part in self.parts)
+
+    @property
+    def changes_length(self) -> bool:  # type: ignore[override]
+        return any(part.changes_length for part in self.parts)
+
+    def at_rate(self, rate: int) -> Self:
+        return replace(self, parts=tuple(part.at_rate(rate) for part in self.parts))
+
+    @property
     def thread_safe(self) -> bool:  # type: ignore[override]
         return all(part.thread_safe for part in self.parts)
 
@@ -123,7 +134,7 @@ def parse_vary(given: object) -> tuple[Transform, tuple[Span, ...]]:
         pairs = [_split(text) for text in (given if isinstance(given, list | tuple) else [given])]
     if not 1 <= len(pairs) <= _MOST_CHANGES:
         raise UsageError(f"{_FORM}, and from 1 to {_MOST_CHANGES} of them, not {len(pairs)}.")
-    parts, spans = _parts([change for change, _ in pairs]), dict[str, Span]()
+    parts, spans = _parts(pairs), dict[str, Span]()
     for part, (change, ends) in zip(parts, pairs, strict=True):
         if (name := change if isinstance(change, str) else part.name) in spans:
             raise UsageError(
@@ -136,10 +147,10 @@ def parse_vary(given: object) -> tuple[Transform, tuple[Span, ...]]:
     return chain if len(parts) > 1 else parts[0], tuple(spans.values())
 
 
-def _parts(changes: list[Any]) -> tuple[Transform, ...]:
+def _parts(pairs: list[tuple[Any, Any]]) -> tuple[Transform, ...]:
     parts, seen = list[Transform](), Counter[str]()
-    for change in changes:
-        part = parse_transform(change)
+    for change, ends in pairs:
+        part = parse_transform(change).over(ends)
         if parts and part.name == "contrast:pillow":
             raise UsageError(
                 "contrast:pillow takes the mean of an 8-bit image, and nothing is rounded between "

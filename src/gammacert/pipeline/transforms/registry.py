@@ -10,6 +10,8 @@ from gammacert.pipeline.transforms.exposure import Exposure
 from gammacert.pipeline.transforms.gamma import Gamma
 from gammacert.pipeline.transforms.linear import Linear
 from gammacert.pipeline.transforms.rescale import Rescale
+from gammacert.pipeline.transforms.snr import Snr
+from gammacert.pipeline.transforms.speed import Speed
 from gammacert.pipeline.transforms.transform import Transform
 from gammacert.python_code import is_code, load_code
 from gammacert.registry import Registry, build
@@ -23,6 +25,8 @@ TRANSFORMS: Registry[Callable[..., Transform]] = Registry(
         "volume": Linear.gain,
         "contrast": Linear.contrast,
         "rescale": Rescale.named,
+        "speed": Speed,
+        "snr": Snr,
     },
     "FILE.py:NAME",
 )

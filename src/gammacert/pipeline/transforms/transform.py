@@ -34,6 +34,9 @@ class Transform(ABC):
     axis: ClassVar[Axis] = FACTOR
     draws_noise: ClassVar[bool] = False
     suits_sound: ClassVar[bool] = False
+    suits_images: ClassVar[bool] = True
+    changes_length: ClassVar[bool] = False
+    """Whether the copies of a sound may be shorter or longer than the sound."""
     thread_safe: ClassVar[bool] = True
     has_staircase: ClassVar[bool] = False
     always_stored: ClassVar[bool] = False
@@ -84,6 +87,20 @@ class Transform(ABC):
     def seeded(self, seed: int | list[int]) -> Self:
         return replace(self, rng=np.random.default_rng(seed))
 
+    def over(self, ends: object) -> Self:
+        """Return it for the range that a user gave, from which a user's own takes its axis."""
+        return self
+
+    def at_rate(self, rate: int) -> Self:
+        """Return it for a sound with so many samples a second."""
+        return self
+
+    def unchanged(self) -> Span:
+        """Return the range that holds only its neutral value, for a user who gave none."""
+        if self.axis.neutral is None:
+            raise UsageError(f"No value of {self.name} leaves an input as it is. Add `--range`.")
+        return self.axis.span(self.name, [self.axis.neutral] * 2)
+
     def settings(self) -> dict[str, Any]:
         """How a run or a checkpoint records it."""
         return {"transform": self.name, "per_channel": self.per_channel or None}
@@ -117,7 +134,10 @@ class Transform(ABC):
 
     def for_smoothing(self, distribution: Distribution) -> Self:
         """Smoothing needs a transformation that composes: a and then b must equal a * b."""
-        raise UsageError(f"{self.name} is not known to compose, so it cannot be smoothed.")
+        raise UsageError(
+            f"{self.name} is not known to compose, so it cannot be smoothed. Use `sweep` or "
+            "`audit` for it, and `--vary` to train for it."
+        )
 
     def info(self, values: Floats, lowest: int) -> InputInfo:
         """Where it composes on an input with these values, which may go from `lowest` to 1."""
@@ -153,8 +173,8 @@ class Transform(ABC):
 
     def _rounding_unknown(self) -> UsageError:
         return UsageError(
-            f"What rounding does to {self.name} is not known. Use `audit`, which carries it out, "
-            "or `certify` in floating point."
+            f"What rounding does to {self.name} is not known. Use `sweep` or `audit`, which carry "
+            "it out."
         )
 
 
