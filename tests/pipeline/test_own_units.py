@@ -39,6 +39,7 @@ def grain(image, levels, rng):
         (lambda x, f: np.rint(255 * x**f) / 255, (0.5, 2), FACTOR),
         (lambda x, f: x * f, ("-6dB", "6dB"), Axis(unit="dB")),
         (lambda x, db: x * 10 ** (db / 20), ("-6dB", "6dB"), Axis(0, "linear", "dB")),
+        (lambda x, db: x.clip(None, 10 ** (db / 20)), ("-20dB", "0dB"), Axis(0, "linear", "dB")),
         (lift, (-20, 20), Axis(0, "linear")),
         (lift, (5, 20), Axis(None, "linear", mild="lower")),
         (lift, (-20, -5), Axis(None, "linear", mild="upper")),

@@ -51,14 +51,9 @@ class Probe:
 
         The neutral value is the first that changes nothing, of `default`, 0 and 1.
         """
-        with suppress(UsageError):
-            lower, upper = Interval.of_factors(ends)
-            moved = self._moved((lower, upper))
-            # Without evidence, each real input is checked at the factor 1.
-            is_factor = any(self.keeps(one, 1) for one in moved) if moved else lower <= 1 <= upper
-            if is_factor and not whole:
-                return FACTOR
         axis = Axis(None, "whole" if whole else "linear", _unit_of(ends))
+        if not whole and self._takes_factors(ends, axis):
+            return FACTOR
         span = axis.span(name, ends)
         moved = self._moved(values := (span.lower, span.upper))
         for value in (default, 0, 1):
@@ -67,6 +62,20 @@ class Probe:
                 return replace(axis, neutral=float(value))  # type: ignore[arg-type]
         below, above = (sum(self._distance(one, end) for one in moved) for end in values)
         return replace(axis, mild="lower" if below < above else "upper")
+
+    def _takes_factors(self, ends: object, plain: Axis) -> bool:
+        try:
+            lower, upper = Interval.of_factors(ends)
+        except UsageError:
+            return False
+        if moved := self._moved((lower, upper)):
+            return any(self.keeps(one, 1) for one in moved)
+        # A threshold of -20dB means nothing as the factor 0.1, and every input would pass.
+        with suppress(UsageError):
+            written = plain.span("", ends)
+            if self._moved((written.lower, written.upper)):
+                return False
+        return lower <= 1 <= upper  # Without evidence, each real input is checked at 1.
 
     def _moved(self, values: Iterable[float]) -> list[Floats]:
         """Only a pattern that it changes shows anything. Saturation, for one, keeps all grey."""
