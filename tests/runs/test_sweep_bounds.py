@@ -80,5 +80,5 @@ def test_the_trials_catch_a_bound_that_spends_twice_its_risk(monkeypatch):
 
 
 def test_the_trials_catch_a_bound_that_takes_a_groups_inputs_as_independent(monkeypatch):
-    monkeypatch.setattr(scores, "units_of", lambda records: np.arange(len(records)))
+    monkeypatch.setattr(scores, "readings_of", lambda records: [np.arange(len(records))])
     assert min(wrong_shares(trials(300, 25, retires=False))) > 0.2

@@ -8,6 +8,7 @@ from gammacert.api.results import Results
 from gammacert.options import Request
 from gammacert.reports.pictures import save_pictures
 from gammacert.reports.progress import RunProgress, StepsBar
+from gammacert.reports.sweeps import fails_within
 from gammacert.runs.execution import Watcher, execute
 from gammacert.runs.store import Store, write_whole
 from gammacert.theory.axes import Box
@@ -160,9 +161,7 @@ def _run(command: str, request: Request, share: float = 1) -> Results:
         done = execute(command, request, watcher, stack, share)
         results = Results(done.manifest, done.records, folder)
         if request.envelope and results.decision.met is False and not results.figures.obstacle:
-            done.manifest.joint_envelope = _joint_envelope(
-                command, request, done.manifest.settings.seed
-            )
+            done.manifest.joint_envelope = _joint_envelope(results, request)
             if folder is not None:
                 Store(folder).save(done.manifest)
         if folder is not None:
@@ -171,12 +170,15 @@ def _run(command: str, request: Request, share: float = 1) -> Results:
     return results
 
 
-def _joint_envelope(command: str, request: Request, seed: int) -> Box | None:
+def _joint_envelope(whole: Results, request: Request) -> Box | None:
     """Sweep ever larger boxes until one fails. Tests in a fixed order need no correction."""
-    found = None
+    found, request = None, request.with_(seed=whole.manifest.settings.seed, envelope=False)
     for quarters in (1, 2, 3):
+        # A smaller box has other settings, and may step over one that is known to fail.
+        if fails_within(whole, whole.manifest.box.shrunk(quarters / 4)):
+            break
         out = request.out and Path(request.out, f"envelope-{quarters}")
-        smaller = _run(command, request.with_(out=out, seed=seed, envelope=False), quarters / 4)
+        smaller = _run(whole.manifest.command, request.with_(out=out), quarters / 4)
         if not smaller.decision.met:
             break
         found = smaller.manifest.box

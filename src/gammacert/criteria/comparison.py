@@ -87,7 +87,10 @@ class _ComparingJudge(Judge):
 
     def scores(self, rows: Rows, label: Any) -> list[float]:
         comparison = self._comparison
-        return [comparison.score_against(comparison.kept(row), label) for row in rows]
+        scores = [comparison.score_against(comparison.kept(row), label) for row in rows]
+        for score in (score for score in scores if not 0 <= score <= 1):
+            raise InputError(f"A score against a label must be from 0 to 1, and one is {score}.")
+        return scores
 
     def prediction(self, outcome: int) -> None:
         return None

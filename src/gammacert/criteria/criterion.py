@@ -86,8 +86,12 @@ class LabelReader(Protocol):
 class _OwnLabels:
     read: Callable[[Any], Any]
     how: set[str] = field(default_factory=set)
+    labelled: bool | None = None
 
     def index(self, label: Any) -> Any:
+        self.labelled = label is not None if self.labelled is None else self.labelled
+        if self.labelled != (label is not None):
+            raise InputError("Only some inputs have a label. Label all of them, or none.")
         return None if label is None else self.read(label)
 
     def notes(self) -> list[str]:

@@ -97,9 +97,10 @@ class Sweep(Method):
             "mildest value for each change alone, and every corner of the ranges. Settings between "
             "those may be worse. The average is over one random setting for each input, drawn "
             "uniformly, and for factors log-uniformly. The bound on the worst figure holds for all "
-            "fixed settings at once, and each other bound holds on its own. An input that cannot "
-            "be judged scores 0 throughout. An input in floating point is not rounded. Nothing is "
-            "claimed about any one input."
+            "fixed settings at once, and each other bound holds on its own. With groups, every "
+            "figure is the mean of the groups' own means. An input that cannot be judged scores 0 "
+            "throughout. An input in floating point is not rounded. Nothing is claimed about any "
+            "one input."
         )
 
     def stored_rounding(self) -> str:

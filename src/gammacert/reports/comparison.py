@@ -139,8 +139,7 @@ class RunPair:
         if old.scores and new.scores and len(old.scores) == len(new.scores):
             # The random setting differs between two sweeps, and either may have retired some.
             fixed = zip(old.scores[REST:], new.scores[REST:], strict=True)
-            before, now = zip(*(pair for pair in fixed if None not in pair), strict=True)
-            return min(now) < min(before)
+            return any(now is not None and now < (before or 0) for before, now in fixed)
         if self._whole or (self.range and self.before.range == self.after.range):
             return self.before.holds(old) and not self.after.holds(new)
         if (span := self.range) is not None:

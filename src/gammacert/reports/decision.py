@@ -76,11 +76,11 @@ def _each(summary: Summary, require: float) -> Decision:
     for part in (part for part in summary.parts if not part.inputs):
         return Decision(False, f"{required} No input shows {part}.", f"no input shows {part}.")
     on_average = summary.manifest.arguments.on == "average"
-    shares = {
-        str(part): summary.gated(part.average if on_average and part.average else part.worst)
+    shares = [
+        (summary.gated(part.average if on_average and part.average else part.worst), str(part))
         for part in summary.parts
-    }
-    weakest, share = min(shares.items(), key=lambda pair: pair[1], default=("nothing", 0))
+    ]
+    share, weakest = min(shares, key=lambda pair: pair[0], default=(0, "nothing"))
     return Decision(
         met := share >= require,
         f"{required} The weakest is {weakest}, at {percent(share, 1)}.",

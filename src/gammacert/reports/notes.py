@@ -60,7 +60,10 @@ def _labels(run: Run) -> Iterator[str]:
 def _copies(run: Run) -> Iterator[str]:
     contents = [record.content for record in run.records if record.content]
     if (copies := len(contents) - len(set(contents))) and not lacks_population_bound(run.manifest):
-        yield f"In a bound, inputs with the same content count as one; {copies:,} repeat another."
+        yield (
+            f"Inputs that repeat the content of another: {copies:,}. Copies count as one wherever "
+            "that gives the lower bound."
+        )
 
 
 def _near_chance(run: Run) -> Iterator[str]:

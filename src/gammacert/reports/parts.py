@@ -9,7 +9,7 @@ import numpy as np
 from gammacert.criteria.scores import name_of
 from gammacert.methods.sweep import RANDOM, UNCHANGED
 from gammacert.reports.run import Run
-from gammacert.runs.records import Record
+from gammacert.runs.records import Record, subgroup_name
 from gammacert.runs.scores import Figure, Rows
 from gammacert.theory.distributions import Floats
 
@@ -57,11 +57,13 @@ def _part(run: Run, name: str, metric: str, rows: Rows, scores: Floats) -> Part:
     sample = run.sample
     if not run.manifest.verb.measures:
         return Part(name, metric, len(rows), sample.figure(scores[:, 0], rows))
-    # A setting that was retired has too few inputs of most parts to say anything about them.
     last = len(run.manifest.stages)
     worst = Figure.least(
         sample.figure(scores[:, one], rows, stage=last) for one in run.whole_columns
     )
+    if len(run.whole_columns) < len(run.grid.columns):
+        # A retired setting may be this part's worst, and has too few of its inputs to bound it.
+        worst = Figure(worst.estimate, None)
     others = (sample.figure(scores[:, column], rows) for column in (UNCHANGED, RANDOM))
     return Part(name, metric, len(rows), worst, *others)
 
@@ -73,7 +75,7 @@ def _truth(run: Run, record: Record) -> object:
 
 def _classes(run: Run) -> Iterator[_Scored]:
     model = run.manifest.model
-    members: dict[int, list[int]] = defaultdict(list)
+    members = defaultdict[int, list[int]](list, {one: [] for one in run.manifest.data.classes})
     is_binary = model.outputs == 2 and run.labelled
     members |= {0: [], 1: []} if is_binary else {}
     for row, record in enumerate(run.records):
@@ -127,9 +129,9 @@ def _as_tuple(answer: object) -> tuple[int, ...]:
 
 
 def _subgroups(run: Run) -> Iterator[_Scored]:
-    members = defaultdict(list)
+    members = defaultdict[str, list[int]](list, {one: [] for one in run.manifest.data.subgroups})
     for row, record in enumerate(run.records):
         for column, value in (record.subgroups or {}).items():
-            members[f"{column}={value}"].append(row)
+            members[subgroup_name(column, value)].append(row)
     for name, rows in members.items():
-        yield name, run.metric, np.array(rows), run.scores[rows]
+        yield name, run.metric, np.array(rows, int), run.scores[rows]

@@ -1,14 +1,13 @@
 """What a run's verdicts say about inputs that it has not seen."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gammacert.reports.run import Run
 from gammacert.reports.text import percent
 from gammacert.runs.gate import CONFIDENCE, lacks_population_bound
 from gammacert.runs.records import Record
-from gammacert.runs.scores import units_of
+from gammacert.runs.scores import readings_of
 from gammacert.theory.population import population_lower
 
 
@@ -69,17 +68,19 @@ def population_of(run: Run) -> Population | None:
         return None
     alpha = run.manifest.settings.alpha or 0
     confidence = run.manifest.arguments.confidence or CONFIDENCE
-    unit_of = dict(
-        zip((one.id for one in run.records), units_of(run.records).tolist(), strict=True)
-    )
+    ids = [record.id for record in run.records]
+    readings = [dict(zip(ids, units.tolist(), strict=True)) for units in readings_of(run.records)]
 
-    def bound(records: Iterable[Record]) -> Bound:
-        units: dict[object, bool] = {}
+    def bound_under(unit_of: dict[str, int], records: list[Record]) -> Bound:
+        units: dict[int, bool] = {}
         for record in records:
             unit = unit_of[record.id]
             units[unit] = units.get(unit, True) and run.holds(record)
         holding, count = sum(units.values()), len(units)
         return Bound(holding, count, population_lower(holding, count, confidence, alpha))
+
+    def bound(records: list[Record]) -> Bound:
+        return min((bound_under(one, records) for one in readings), key=lambda one: one.lower)
 
     classes = defaultdict(list)
     for record in run.records:

@@ -204,12 +204,13 @@ def _short_claim(manifest: Manifest, change: str, sweep: SweepFigures | None) ->
             else percent(one.estimate or 0, 1)
             for name, one in (("worst", sweep.worst), ("average", sweep.average))
         }
-        bounded = (
-            f", each with {_level(manifest)} for inputs like these"
-            if is_bounded
-            else ", on these inputs"
-        )
-        measured |= {"metric": sweep.metric, "settings": f"{sweep.settings:,}", "bounded": bounded}
+        units = "groups" if manifest.group else "inputs"
+        bounded = f"each with {_level(manifest)} for {units} like these"
+        measured |= {
+            "metric": sweep.metric + (f", as a mean over {units}," if manifest.group else ""),
+            "settings": f"{sweep.settings:,}",
+            "bounded": f", {bounded if is_bounded else f'on these {units}'}",
+        }
     if settings.stage == "resized":
         change += ", applied after resizing"
     if settings.rounding and not manifest.box.varies_storage:

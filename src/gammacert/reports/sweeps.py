@@ -10,7 +10,7 @@ from gammacert.reports.run import Run
 from gammacert.runs.manifest import Manifest
 from gammacert.runs.scores import Figure
 from gammacert.runs.sweeping import worst_column
-from gammacert.theory.axes import Span
+from gammacert.theory.axes import Box, Span
 
 
 @dataclass(frozen=True)
@@ -100,6 +100,15 @@ def sweep_figures(run: Run) -> SweepFigures:
         sum(stage < len(run.manifest.stages) for stage in stages.values()),
         int(np.sum(table[:, worst] < table[:, UNCHANGED])),
     )
+
+
+def fails_within(run: Run, box: Box) -> bool:
+    """Whether a sweep's estimate misses its requirement at a fixed setting inside this box."""
+    gate, ends = run.manifest.arguments, np.array([_ends(span) for span in box.spans]).T
+    inside = ((ends[0] <= run.grid.settings) & (run.grid.settings <= ends[1])).all(1)
+    columns = (run.scores[:, REST + row] for row in np.flatnonzero(inside))
+    figures = (run.sample.figure(one, stage=run.sample.last_stage(one)) for one in columns)
+    return gate.on != "average" and (Figure.least(figures).estimate or 0) < (gate.require or 0)
 
 
 def _envelope(run: Run, grid: Grid, place: int, stages: dict[int, int]) -> Span | None:

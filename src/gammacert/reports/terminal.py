@@ -99,6 +99,7 @@ def _weakest_parts(summary: Summary) -> list[tuple[str, str]]:
     # Under another verb, an input counts only if it holds, which is another figure than a sweep's.
     adjective = summary.manifest.verb.adjective
     where = " at its worst setting" if summary.sweep else ""
+    where += " that was not retired" if summary.sweep and summary.sweep.retired else ""
     rows = [
         (
             part.title if summary.sweep else f"{adjective} {part.phrase}",

@@ -37,7 +37,7 @@ from gammacert.runs.loading import data_for
 from gammacert.runs.manifest import Arguments, DataInfo, Manifest
 from gammacert.runs.plan import Plan, Subject, fresh_seed, make_plan
 from gammacert.runs.recording import record_of
-from gammacert.runs.records import Record
+from gammacert.runs.records import Record, subgroup_name
 from gammacert.runs.resuming import continued
 from gammacert.runs.store import Store
 from gammacert.runs.sweeping import assign_stages, staged, with_lost_inputs
@@ -191,6 +191,12 @@ def _manifest(plan: Plan, dataset: Dataset, labels: LabelReader, seed_given: boo
         classes=None if request.classes is None else model.classes,
         threshold=None if request.threshold is None else model.threshold,
     )
+    classes, subgroups = set[int](), set[str]()
+    if dataset.selection == "sample":
+        classes.update(map(labels.index, dataset.labels) if model.answers == "class" else ())
+        subgroups = {
+            subgroup_name(*one) for row in dataset.subgroups.values() for one in row.items()
+        }
     libraries = ("gammacert", "torch", "numpy", "scipy", "pillow")
     return Manifest(
         claim=exact_claim(plan, dataset.dicom) + (seed_caveat(plan) if seed_given else ""),
@@ -208,6 +214,8 @@ def _manifest(plan: Plan, dataset: Dataset, labels: LabelReader, seed_given: boo
             skipped_names=[list(one) for one in dataset.skipped[:_MOST_SKIPPED_NAMES]],
             available=dataset.available,
             selection=dataset.selection,
+            classes=sorted(classes),
+            subgroups=sorted(subgroups),
             notes=list(map(with_flags, labels.notes())),
             likely_group=dataset.likely_group,
         ),

@@ -168,6 +168,9 @@ class DataInfo(_Section):
     skipped_names: list[Annotated[list[str], Field(min_length=2, max_length=2)]] = []
     available: NonNegativeInt | None = None
     selection: Literal["all", "first", "sample"]
+    classes: list[NonNegativeInt] = []
+    subgroups: list[str] = []
+    """Under a sample, the classes and subgroups of all the data, since it may draw none of one."""
     notes: list[str] = []
     likely_group: str | None = None
     """A column that seems to name patients or speakers, where the user gave no groups."""

@@ -116,6 +116,10 @@ class Record:
         return json.dumps({name: getattr(self, name) for name in self.__slots__}, allow_nan=False)
 
 
+def subgroup_name(column: str, value: str) -> str:
+    return f"{column}={value}"
+
+
 _RECORD = TypeAdapter(Record)
 
 

@@ -44,7 +44,9 @@ def continued(store: Store, new: Manifest, plan: Plan, dataset: Dataset) -> Mani
     earlier.model.replay = earlier.model.replay or new.model.replay
     new.data.inputs, new.data.labels = earlier.data.inputs, earlier.data.labels
     earlier.data, earlier.finished = new.data, False
-    return earlier.with_gate(**{name: getattr(new.arguments, name) for name in GATE})
+    # The same inputs may now be a part of more data, which decides what a gate may rest on.
+    renewed = (*GATE, "limit", "sample")
+    return earlier.with_gate(**{name: getattr(new.arguments, name) for name in renewed})
 
 
 def _differences(old: Manifest, new: Manifest) -> list[str]:

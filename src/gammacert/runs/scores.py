@@ -1,8 +1,8 @@
 """Estimates and lower bounds for the population, from a score for each input at each setting.
 
-A *unit* is what is taken to be independent: an input with its copies, or a group. A run may go
-through its units in stages, and stop running a setting after any stage. Each setting's bounds hold
-at all stages at once, so its last one holds whatever the rule for stopping was.
+A *unit* is what is taken to be independent: an input, or a group. A run may go through its units in
+stages, and stop running a setting after any stage. Each setting's bounds hold at all stages at
+once, so its last one holds whatever the rule for stopping was.
 """
 
 import math
@@ -39,13 +39,22 @@ class Figure:
         return cls(min((one for one, _ in known), default=None), min(lowers, default=None))
 
 
-def units_of(records: list[Record]) -> Rows:
-    """Number each record's unit. Inputs that share a group or their content share a unit."""
+def readings_of(records: list[Record]) -> list[Rows]:
+    """Number each record's unit, and once more with copies joined if that makes fewer units.
+
+    Inputs with the same content may be copies of one draw, or be draws that are alike, such as
+    black frames. The lesser of the two bounds holds either way.
+    """
+    apart, joined = _units(records, "group"), _units(records, "group", "content")
+    return [apart] if len(set(apart)) == len(set(joined)) else [apart, joined]
+
+
+def _units(records: list[Record], *shared: str) -> Rows:
     keys: dict[object, int] = {}
     links = [
         (row, keys.setdefault(key, len(records) + len(keys)))
         for row, record in enumerate(records)
-        for key in (("group", record.group), ("content", record.content))
+        for key in ((name, getattr(record, name)) for name in shared)
         if key[1] is not None
     ]
     size, ends = len(records) + len(keys), np.array(links, int).reshape(-1, 2).T
@@ -66,12 +75,10 @@ class Sample:
 
     def __init__(self, manifest: Manifest, records: list[Record], *, complete: bool) -> None:
         """`complete` says that the records are all those of whole stages, as bounds need."""
-        self._units, self._alpha = units_of(records), manifest.settings.alpha or 0
+        self._readings, self._alpha = readings_of(records), manifest.settings.alpha or 0
         self._stages = np.array([record.stage or 0 for record in records], int)
-        self._early, self._risk = (
-            len(manifest.stages),
-            1 - (manifest.arguments.confidence or CONFIDENCE),
-        )
+        self._early = len(manifest.stages)
+        self._risk = 1 - (manifest.arguments.confidence or CONFIDENCE)
         self._is_bounded = complete and not lacks_population_bound(manifest)
         # Under a verb that judges each input, a group holds only if all its inputs do.
         self._averages = manifest.verb.measures and manifest.group is not None
@@ -101,18 +108,20 @@ class Sample:
             scores, rows = scores[counted], rows[counted]
         if not len(scores):
             return Figure(None, None)
-        of_units = self.of_units(scores, rows)
-        estimate = float((of_units if self._averages else scores).mean())
+        readings = [self._of_units(scores, units[rows]) for units in self._readings]
+        estimate = float((readings[0] if self._averages else scores).mean())
         if not self._is_bounded:
             return Figure(estimate, None)
-        if self._is_binary:
-            lower = _exact_bound(int(of_units.sum()), len(of_units), risk) - self._alpha
-        else:
-            lower = mean_lower_bound(of_units, risk)
+        lower = min(self._bound(of_units, risk) for of_units in readings)
         return Figure(estimate, min(max(lower, 0.0), estimate))
 
-    def of_units(self, scores: Floats, rows: Rows) -> Floats:
-        _, owners = np.unique(self._units[rows], return_inverse=True)
+    def _bound(self, of_units: Floats, risk: float) -> float:
+        if self._is_binary:
+            return _exact_bound(int(of_units.sum()), len(of_units), risk) - self._alpha
+        return mean_lower_bound(of_units, risk)
+
+    def _of_units(self, scores: Floats, units: Rows) -> Floats:
+        _, owners = np.unique(units, return_inverse=True)
         if self._averages:
             return np.bincount(owners, scores) / np.bincount(owners)
         np.minimum.at(least := np.ones(owners.max() + 1), owners, scores)
@@ -122,7 +131,7 @@ class Sample:
         """Return the columns whose bound is above the worst estimate plus two standard errors."""
         figures = {one: self.figure(table[:, one], stage=stage) for one in columns}
         worst = min(columns, key=lambda one: figures[one].estimate or 0)
-        of_units = self.of_units(table[:, worst], np.arange(len(table)))
+        of_units = self._of_units(table[:, worst], self._readings[0])
         limit = (figures[worst].estimate or 0) + 2 * of_units.std() / math.sqrt(len(of_units))
         return {column for column, figure in figures.items() if (figure.lower or 0) > limit}
 
