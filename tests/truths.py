@@ -129,3 +129,9 @@ def exposed(values, factor):
     light = np.where(values <= 0.04045, values / 12.92, ((values + 0.055) / 1.055) ** 2.4)
     light = np.minimum(light * factor, 1)
     return np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
+
+
+def exposed_by_camera(values, factor, shoulder=0.125):
+    """Exposure under a camera's curve, in the closed form that needs no light."""
+    limit = 1 + shoulder
+    return np.minimum(limit * factor * values / (limit + (factor - 1) * values), 1)

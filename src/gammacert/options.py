@@ -101,9 +101,9 @@ class Request:
     # What is changed.
     transform: object = _row(
         _RUNNING + "train conversion-error",
-        "gamma (default), exposure (of the light, for sRGB), gain (of the encoded values; default "
-        "for sound), contrast[:PIVOT], rescale[:RESAMPLER], or FILE.py:NAME. In Python also a "
-        "function of an input and a factor.",
+        "gamma (default), exposure (of the light), gain (of the encoded values; default for "
+        "sound), white-balance, blur, noise[:gaussian], brightness, saturation, contrast[:PIVOT], "
+        "rescale[:RESAMPLER], or FILE.py:NAME. In Python also a function of an input and a factor.",
         "NAME",
         typed_as=list[str],
         served=True,
@@ -124,6 +124,13 @@ class Request:
         "Python a dict from each name or function to its range.",
         "NAME=LO:HI",
         typed_as=list[str],
+    )
+    curve: str | None = _row(
+        _RUNNING + "train",
+        "How values relate to light, for exposure, white-balance, blur and noise: "
+        "camera[:SHOULDER] (default), srgb, or linear (default for DICOM and NIfTI).",
+        "NAME",
+        served=True,
     )
     per_channel: bool | None = _row(
         _RUNNING + "train",

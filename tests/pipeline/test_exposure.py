@@ -13,36 +13,38 @@ import torch
 import gammacert
 from gammacert.pipeline.transforms.exposure import Exposure
 from gammacert.reports.curves import plot_accuracy
-from gammacert.theory import srgb
 from gammacert.theory.intervals import Interval, parse_factor
 from gammacert.theory.quantisation import ExposureTables, Rule
+from gammacert.theory.tone_curves import SrgbCurve
 
 from samples import brightness, flat
 from truths import exposed
 
+SRGB = SrgbCurve()
+EXPOSURE = Exposure(curve=SRGB)
 VALUES = np.concatenate([np.linspace(0, 1, 1001), np.linspace(0.04044, 0.04046, 1001)])
 
 
 @pytest.mark.parametrize("factor", [0.01, 0.5, 1, 1.7, 40])
 def test_exposure_is_the_standards_in_numpy_and_in_torch(factor):
     expected = exposed(VALUES, factor)
-    assert Exposure().apply(VALUES, factor) == pytest.approx(expected, abs=3e-7)
+    assert EXPOSURE.apply(VALUES, factor) == pytest.approx(expected, abs=3e-7)
     batch = torch.tensor(VALUES).float().view(1, 1, 2, -1)
-    augmented = Exposure().augment(batch, torch.tensor([[factor]]))
+    augmented = EXPOSURE.augment(batch, torch.tensor([[factor]]))
     assert augmented.dtype == torch.float32
     assert augmented.flatten().numpy() == pytest.approx(expected, abs=1e-6)
 
 
 def test_the_curve_is_inverted_exactly_also_where_its_pieces_meet():
-    assert np.abs(srgb.encode(srgb.decode(VALUES)) - VALUES).max() < 1e-15
-    assert Exposure().apply(np.array([0, 0.9, 1]), 2).tolist() == [0, 1, 1]
+    assert np.abs(SRGB.encode(SRGB.decode(VALUES)) - VALUES).max() < 1e-15
+    assert EXPOSURE.apply(np.array([0, 0.9, 1]), 2).tolist() == [0, 1, 1]
 
 
 @pytest.mark.parametrize("factor", [0.004, 0.05, 0.6, 0.99, 1, 1.4, 30])
 def test_no_slope_is_above_the_bound(factor):
     values = np.linspace(0, 1, 100_001)
-    slopes = np.diff(Exposure().apply(values, factor)) / np.diff(values)
-    assert 0.95 < slopes.max() / srgb.steepest(factor) <= 1 + 1e-9
+    slopes = np.diff(EXPOSURE.apply(values, factor)) / np.diff(values)
+    assert 0.95 < slopes.max() / SRGB.steepest(factor, factor) <= 1 + 1e-9
 
 
 @pytest.mark.parametrize("rounding", ["nearest", "floor"])
@@ -87,14 +89,14 @@ def test_every_table_is_enumerated_once_and_no_other(levels, full_scale, span, r
         points += [(a + b) / 2 for a, b in pairwise(points)]
         expected = {tuple(stored(level, factor) for level in levels) for factor in points}
 
-    tables = ExposureTables(np.array(levels), Rule.named(rounding, full_scale), full_scale)
+    tables = ExposureTables(np.array(levels), Rule.named(rounding, full_scale), full_scale, SRGB)
     parts = [part.results for end in span for part in tables.walk(float(end), 500)]
     assert sorted([levels, *map(tuple, np.concatenate(parts).tolist())]) == sorted(expected)
 
 
 def test_a_proof_ends_at_the_stop_that_changes_the_answer(tmp_path):
     """Level 100 is 0.1274 of white's light, and 127.5 is 0.2140: 0.748 stops more."""
-    image, options = flat(100), {"transform": "exposure"}
+    image, options = flat(100), {"transform": "exposure", "curve": "srgb"}
     proved = gammacert.prove(brightness, image, range=("-1EV", "0.74EV"), **options)
     assert proved[0].status == "proved"
     refuted = gammacert.prove(brightness, image, range=("-1EV", "0.75EV"), out=tmp_path, **options)
@@ -138,7 +140,12 @@ def test_stops_that_make_no_sense_are_refused(options, words):
 
 
 def test_a_scan_in_stops_steps_evenly_and_is_reported_in_stops(tmp_path):
-    options = {"transform": "exposure", "range": ("-1EV", "1 stop"), "step": "0.1 ev"}
+    options = {
+        "transform": "exposure",
+        "range": ("-1EV", "1 stop"),
+        "step": "0.1 ev",
+        "curve": "srgb",
+    }
     gammacert.scan(brightness, flat(100), out=tmp_path, **options)
     results = gammacert.load_run(tmp_path)
     assert results[0].counterexample["factor"] == pytest.approx(2**0.8)

@@ -17,14 +17,14 @@ from gammacert.theory.distributions import named_distribution
 from gammacert.theory.intervals import Interval
 
 from samples import brightness, flat, loudness, noise, save, tone
-from truths import exposed
+from truths import exposed_by_camera
 
 CHANGES = {
     "gain": lambda x, k: np.clip(k * x, 0, 1),
     "contrast": lambda x, k: np.clip(0.5 + k * (x - 0.5), 0, 1),
-    "exposure": exposed,
+    "exposure": exposed_by_camera,
 }
-NEAR_WHITE = np.concatenate(flat(240, 255)) / 255
+NEAR_WHITE = np.concatenate(flat(250, 255)) / 255
 
 
 def tells_clipping(batch):

@@ -108,7 +108,7 @@ class Smoothed:
         dataset = data_for(request, subject.served_model, subject.criterion, seed)
         first, inputs = first_readable(dataset, partial(check_size, steps=model.preprocess))
         # The model check settles the channels for one kind of input, and not for another.
-        kind, answers = (resized, first and kind_of(first.load())), []
+        kind, answers = (resized, dataset.dicom, first and kind_of(first.load())), []
         with self._turn, evaluating(model, subject.device):
             if (plan := self._plans.get(kind)) is None:
                 plan = self._plans[kind] = make_plan(subject, dataset, first, seed)

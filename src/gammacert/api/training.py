@@ -28,7 +28,7 @@ from gammacert.options import Request
 from gammacert.pipeline.media.registry import medium_for
 from gammacert.reports.progress import StepsBar
 from gammacert.runs.loading import data_of
-from gammacert.runs.smoothing import filled
+from gammacert.runs.smoothing import filled, with_curve
 from gammacert.runs.store import locked
 from gammacert.training.augmentation import Augmentation
 from gammacert.training.changes import Changes
@@ -127,7 +127,9 @@ def train(request: Request) -> Training:
         stack.enter_context(locked(path, path.with_name(f".{path.name}.lock")))
         scratch = stack.enter_context(tempfile.TemporaryFile(dir=path.parent))
         originals = stack.enter_context(tempfile.TemporaryFile(dir=path.parent))
-        changes = _changes(request, start.model, history := History(path), originals)
+        history = History(path)
+        request = with_curve(request, dataset, history.changes, start.model.smoothing)
+        changes = _changes(request, start.model, history, originals)
         bar = stack.enter_context(StepsBar(shown=request.progress))
         examples = _read(dataset, start, changes, scratch, bar)
         model, trainer, settings = _set_up(request, start, changes, examples, device, bar)
@@ -254,7 +256,5 @@ def _changes(
     if request.rounding:
         raise UsageError("`--rounding` goes with `--vary` or `--store`. Add one, or drop it.")
     # A training that is resumed keeps its distribution, whatever the default is.
-    smoothing = history.settings.get("augmentation")
-    stored = smoothing if isinstance(smoothing, dict) else {}
-    request = filled(request, stored, "distribution")
+    request = filled(request, history.changes, "distribution")
     return Augmentation.for_training(request, medium_for(model.preprocess))

@@ -10,6 +10,7 @@ from gammacert.pipeline.transforms.chain import parse_vary
 from gammacert.pipeline.transforms.registry import parse_transform
 from gammacert.pipeline.transforms.transform import Transform
 from gammacert.theory.axes import Box, Span
+from gammacert.theory.tone_curves import parse_curve
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Conditions:
 
     @classmethod
     def of(cls, request: Request, default_transform: object) -> "Conditions":
-        """Read `vary`, or `transform` with `range` and `per_channel`, and then `store`."""
+        """Read `vary`, or `transform` with `range` and `per_channel`, then `curve` and `store`."""
         storage = None if request.store is None else parse_storage(request.store)
         spans: tuple[Span, ...] = ()
         if request.vary is None:
@@ -47,6 +48,7 @@ class Conditions:
             )
         else:
             transform, spans = parse_vary(request.vary)
+        transform = transform.with_curve(parse_curve(request.curve)) if request.curve else transform
         varied = (storage.span,) if storage and storage.span and storage.is_varied else ()
         if varied and transform.per_channel:
             raise UsageError("`--per-channel` takes one quality in `--store`, and not a range.")

@@ -15,12 +15,13 @@ from gammacert.pipeline.media.medium import Medium
 from gammacert.pipeline.media.registry import medium_for, medium_of
 from gammacert.pipeline.preprocessing import Preprocess
 from gammacert.pipeline.queries import Query
+from gammacert.pipeline.sources.photos import image_source
 from gammacert.pipeline.sources.planes import SliceSource, VideoSource
 from gammacert.pipeline.sources.sounds import SoundSource
 from gammacert.pipeline.sources.source import Source, Treatment
-from gammacert.pipeline.sources.tables import TableSource
-from gammacert.pipeline.sources.windowed import WindowedSource, is_windowed, parts_of, scales_signal
+from gammacert.pipeline.sources.windowed import WindowedSource, is_windowed, scales_signal
 from gammacert.pipeline.storage import Storage
+from gammacert.pipeline.transforms.chain import parts_of
 from gammacert.pipeline.transforms.registry import parse_transform
 from gammacert.pipeline.transforms.transform import Transform
 
@@ -108,8 +109,8 @@ class Pipeline:
         names = [part.name for part in parts_of(self.transform)]
         if "exposure" in names:
             raise InputError(
-                "Exposure takes values as sRGB, and this input is a window of stored values. Use "
-                "gain, which acts on them before the window."
+                "Exposure scales a picture's light, and this input is a window of stored values. "
+                "Use gain, which acts on them before the window."
             )
         cause = "This input has a window, and gain acts on the stored values before it"
         if "gain" in names[1:]:
@@ -207,7 +208,7 @@ def _source_for(signal: Signal, treatment: Treatment) -> Source:
     if image.all_frames and treatment.storage.takes_all_frames:
         return VideoSource(image, treatment.fitted(image))
     image = replace(image, all_frames=None) if image.all_frames else image
-    return (TableSource if treatment.is_look_up else Source)(image, treatment.fitted(image))
+    return image_source(image, treatment.fitted(image))
 
 
 def check_size(signal: Signal, steps: Preprocess) -> None:

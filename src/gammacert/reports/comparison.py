@@ -177,7 +177,7 @@ def _mistakes(answer: object, label: object) -> set[object]:
 
 def _transformation(run: Run) -> list[object]:
     settings = run.manifest.settings
-    return [settings.transform, bool(settings.per_channel), settings.transform_code]
+    return [settings.transform, bool(settings.per_channel), settings.transform_code, settings.curve]
 
 
 def _box(run: Run) -> list[tuple[float, float]]:

@@ -22,6 +22,8 @@ def exact_claim(plan: Plan, has_scans: bool) -> str:
     sentences = [plan.method.claim(words), criterion.describe()]
     sentences.append(pipeline.describe_pooling(criterion.over_frames))
     sentences.append(_gain_before_window(plan) if settings.gain_acts else pipeline.note)
+    if settings.gain_acts and settings.curve:
+        sentences.append(pipeline.note)
     if criterion.labels is None:
         sentences.append("Labels play no part, and an unchanged answer may be a wrong one.")
     if plan.method.is_served and settings.stage == "resized":

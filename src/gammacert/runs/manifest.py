@@ -42,6 +42,8 @@ class Settings(_Section):
 
     transform: str
     transform_code: str | None = None
+    curve: str | None = None
+    """The tone curve. It is set only if a change acts on the light."""
     range: Pair | None = None
     vary: list[str] | None = None
     per_channel: bool | None = None

@@ -5,6 +5,7 @@ import re
 from dataclasses import asdict
 from typing import Any
 
+from gammacert.pipeline.transforms.light import stored_curve
 from gammacert.runs.manifest import FORMAT, Arguments, Settings, Steps
 from gammacert.theory.axes import FACTOR, Box
 from gammacert.theory.intervals import in_unit
@@ -52,7 +53,7 @@ def migrate(content: dict[str, Any]) -> dict[str, Any]:
     }
     return {key: one for key, one in content.items() if key != "unit"} | {
         "format": FORMAT,
-        "settings": settings | {"task": task} | limits,
+        "settings": settings | stored_curve(settings) | {"task": task} | limits,
         "arguments": {key: options.get(key) for key in Arguments.model_fields},
         "box": asdict(_box(settings, content.get("unit"))),
         # Version 0.1.0 drew from the seed that was given, or else from 0, which anyone knows.

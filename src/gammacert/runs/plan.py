@@ -29,7 +29,13 @@ from gammacert.runs.loading import model_of
 from gammacert.runs.manifest import Manifest, Settings
 from gammacert.runs.scans import may_repeat_grey, place_gain
 from gammacert.runs.serving import Certified
-from gammacert.runs.smoothing import check_noise, filled, smoothing_settings, trained_for
+from gammacert.runs.smoothing import (
+    check_noise,
+    filled,
+    smoothing_settings,
+    trained_for,
+    with_curve,
+)
 from gammacert.runs.tasks import criterion_for, task_name
 from gammacert.runs.verbs import Verb, verb_for
 from gammacert.theory.axes import Box
@@ -66,7 +72,7 @@ class Subject:
         if earlier is not None:
             # A run keeps its distribution, even if the default for its transformation has changed.
             kept = ["distribution"] if earlier.verb == verb else []
-            request = filled(request, earlier.settings.flat(), "seed", "batch_size", *kept)
+            request = filled(request, earlier.settings.flat(), "seed", "batch_size", "curve", *kept)
         model = model_of(request)
         criterion = criterion_for(request, model, smooths=verb.smooths)
         return cls(verb, request, model, criterion, choose_device(model, request.device), certified)
@@ -113,6 +119,7 @@ def make_plan(
     if verb.smooths:
         request = filled(request, trained, "per_channel", *builder.options & {"noise"})
     default = request.vary or filled(request, trained, "transform").transform
+    request = with_curve(request, dataset, trained)
     conditions = Conditions.of(request, default or medium.default_transform)
     conditions = conditions if share == 1 else conditions.shrunk(share)
     transform, storage, law = conditions.transform, conditions.storage, None

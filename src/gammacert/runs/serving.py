@@ -15,6 +15,7 @@ from gammacert.runs.smoothing import filled, smoothing_settings
 from gammacert.runs.store import read_manifest
 from gammacert.runs.verbs import CERTIFY
 from gammacert.theory.custom_distribution import parse_distribution
+from gammacert.theory.tone_curves import parse_curve
 
 
 @dataclass(frozen=True)
@@ -42,17 +43,19 @@ class Certified:
         request = filled(request, stored, *served, *fixed_batch)
 
         transform = parse_transform(request.transform, request.per_channel)
+        transform = transform.with_curve(parse_curve(request.curve)) if request.curve else transform
         law = parse_distribution(request.distribution)
-        now = vars(request) | smoothing_settings(transform, law, request.noise)
+        now = vars(request) | {"curve": None} | smoothing_settings(transform, law, request.noise)
         now["window"] = request.window and tuple(request.window)
         # Code counts by its digest, wherever its file lies.
         keys = [f"{k}_code" if stored[f"{k}_code"] else k for k in ("transform", "distribution")]
-        keys += ["per_channel", "noise", "stage", "precision", "window", *fixed_batch]
+        keys += ["curve", "per_channel", "noise", "stage", "precision", "window", *fixed_batch]
         if any((now.get(key) or None) != (stored[key] or None) for key in keys):
             raise UsageError(
                 f"{self.folder} certified another smoothed model. Leave out the transformation, "
-                "the distribution, the noise, the stage, the precision, its batch size and the "
-                "window, which come from the run. Code of your own must be given again, unchanged."
+                "its curve, the distribution, the noise, the stage, the precision, its batch size "
+                "and the window, which come from the run. Code of your own must be given again, "
+                "unchanged."
             )
         return request.with_(transform=transform, distribution=law)
 

@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from gammacert.data.inputs import Dataset
 from gammacert.errors import UsageError
 from gammacert.options import Request
+from gammacert.pipeline.transforms.light import stored_curve
 from gammacert.pipeline.transforms.transform import Transform
 from gammacert.python_code import is_users_own
 from gammacert.theory.distributions import Distribution
@@ -20,6 +22,13 @@ def filled(request: Request, stored: Mapping[str, object], *names: str) -> Reque
                 f"Give it again with `--{name}`."
             )
     return request.with_(**left_out)
+
+
+def with_curve(request: Request, dataset: Dataset, *stored: Mapping[str, Any]) -> Request:
+    """Take a curve that the user left out from the first checkpoint with one, or from the data."""
+    for settings in stored:
+        request = filled(request, stored_curve(settings), "curve")
+    return filled(request, {"curve": "linear" if dataset.dicom else "camera"}, "curve")
 
 
 def trained_for(transform: Transform, trained: dict[str, Any]) -> dict[str, Any]:

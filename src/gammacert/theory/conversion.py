@@ -13,10 +13,10 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import bdtrc
 
-from gammacert.theory import srgb
 from gammacert.theory.distributions import Floats
 from gammacert.theory.intervals import Interval
 from gammacert.theory.quantisation import GammaTables, Ints, Rule, log_ratio
+from gammacert.theory.tone_curves import ToneCurve
 
 _SAFETY = 1e-9
 
@@ -122,11 +122,26 @@ class LinearEnvelope:
         return beta + abs(1 - beta) if self.about_mean else beta
 
 
-class ExposureEnvelope(LinearEnvelope):
-    """The same for exposure, which multiplies a slip by no more than its steepest slope."""
+@dataclass(frozen=True)
+class ExposureEnvelope:
+    """The same for exposure, which multiplies a slip by no more than its steepest slope.
 
-    def _growth(self, beta: float) -> float:
-        return srgb.steepest(beta)
+    Under a camera's curve that slope need not be greatest at an end of the range.
+    """
+
+    values: int
+    slip: float
+    span: Interval
+    curve: ToneCurve
+    smallest_beta: float = 0.0
+    largest_beta: float = math.inf
+    """The smoothing draws none outside these two."""
+
+    def at_product(self, product: float) -> float:
+        most, least = (
+            min(max(product / end, self.smallest_beta), self.largest_beta) for end in self.span
+        )
+        return self.curve.steepest(least, most) * self.slip * math.sqrt(self.values) * (1 + _SAFETY)
 
 
 def covering_rank(samples: int, coverage: float, alpha: float) -> int | None:

@@ -18,9 +18,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gammacert.errors import UsageError
-from gammacert.theory import srgb
 from gammacert.theory.distributions import Floats
 from gammacert.theory.intervals import Interval
+from gammacert.theory.tone_curves import ToneCurve
 
 Ints = NDArray[np.int64]
 
@@ -201,20 +201,22 @@ class _Tables(Staircase):
 
 @dataclass(frozen=True, eq=False)
 class ExposureTables(_Tables):
-    """After encode(factor * decode(x)), by sRGB's curve."""
+    """After encode(factor * decode(x)), by a tone curve."""
+
+    curve: ToneCurve
 
     def _values(self, factor: Floats) -> Floats:
-        return srgb.encode(factor * srgb.decode(self.start / self.full_scale))
+        return self.curve.encode(factor * self.curve.decode(self.start / self.full_scale))
 
     def _direction(self, start: int) -> int:
         return 1 if start > 0 else 0
 
     def breakpoints(self, starts: Ints, steps: Ints) -> Floats:
-        thresholds = srgb.decode(self.rule.thresholds(steps) / self.rule.denominator)
-        return thresholds / srgb.decode(starts / self.full_scale)
+        thresholds = self.curve.decode(self.rule.thresholds(steps) / self.rule.denominator)
+        return thresholds / self.curve.decode(starts / self.full_scale)
 
     def _exact_breakpoint(self, start: int, threshold: Fraction) -> Fraction:
-        return srgb.light_ratio(threshold, Fraction(start, self.full_scale))
+        return self.curve.light_ratio(threshold, Fraction(start, self.full_scale))
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ import torch
 
 from gammacert.data.signals import Signal
 from gammacert.engine.devices import upload
-from gammacert.errors import InputError
+from gammacert.errors import InputError, UsageError
 from gammacert.keywords import public
 from gammacert.options import Request
 from gammacert.pipeline.media.medium import Medium
@@ -19,6 +19,7 @@ from gammacert.theory.axes import FACTOR
 from gammacert.theory.custom_distribution import parse_distribution
 from gammacert.theory.distributions import factors_at
 from gammacert.theory.intervals import Interval
+from gammacert.theory.tone_curves import parse_curve
 
 
 class Augmentation:
@@ -36,6 +37,7 @@ class Augmentation:
         range: The attacks to train for. Under an attack s the smoothed model sees s times beta,
             so each factor is that product, for an s that is log-uniform in the range.
         per_channel: Whether each channel gets a factor of its own.
+        curve: The tone curve of `exposure`, as for `certify`.
         sound: Whether the inputs are sounds.
 
     Raises:
@@ -54,9 +56,15 @@ class Augmentation:
         noise: float | None = None,
         range: tuple[float | str, float | str] | None = None,
         per_channel: bool = False,
+        curve: str = "camera",
         sound: bool = False,
     ) -> None:
-        self.transform = parse_transform(transform, per_channel)
+        self.transform = parse_transform(transform, per_channel).with_curve(parse_curve(curve))
+        if not self.transform.axis.is_factor:
+            raise UsageError(
+                f"{self.transform.name} is not a change by a factor, so it cannot be smoothed. "
+                "Train for it with `--vary`."
+            )
         medium = SOUNDS if sound else IMAGES
         medium.check_transform(self.transform)
         self.distribution = parse_distribution(
@@ -103,6 +111,7 @@ class Augmentation:
             noise=request.noise,
             range=request.range,
             per_channel=bool(request.per_channel),
+            curve=request.curve or "camera",
             sound=medium is SOUNDS,
         )
         if request.transform is None and request.range:

@@ -9,6 +9,7 @@ from gammacert.errors import UsageError
 from gammacert.models.checkpoint import checkpoint_bytes
 from gammacert.models.model import Model
 from gammacert.models.weights import read_metadata, read_safetensors
+from gammacert.pipeline.transforms.light import stored_curve
 from gammacert.runs.migration import steps_in
 from gammacert.runs.store import write_whole
 from gammacert.training.loop import Epoch, Trainer
@@ -19,12 +20,16 @@ class History:
 
     def __init__(self, path: Path) -> None:
         self.path, self.settings, self.epochs = path, dict[str, Any](), list[Epoch]()
+        self.changes = dict[str, Any]()
+        """The settings of the changes that it trains under."""
         self._is_new = not path.exists()
         if self._is_new:
             return
         try:
             stored = json.loads(read_metadata(path)["training"])
             self.settings = dict(stored["settings"])
+            if isinstance(changes := self.settings.get("augmentation"), dict):
+                self.changes = self.settings["augmentation"] = changes | stored_curve(changes)
             self.epochs = [Epoch(**epoch) for epoch in stored["epochs"]]
             if isinstance(words := self.settings.get("preprocessing"), str):
                 self.settings["preprocessing"] = steps_in(words)  # Up to version 0.2.0.

@@ -91,6 +91,7 @@ def _built(
     new = build(recipe["architecture"], inherited | {"classes": classes} | settings)
     if old is not None:
         _copy_weights(old, new, with_head=misfit is None)
+        new = dataclasses.replace(new, smoothing=old.smoothing)
     new = new.as_built_here()
     new = new if kept is None else dataclasses.replace(new, aliases=kept.aliases)
     return Start(new, len(new.classes or ()), misfit)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from gammacert.data.signals import Image
 from gammacert.pipeline.media import pixels
 from gammacert.pipeline.queries import Histogram, InputInfo, Query
+from gammacert.pipeline.sources.photos import image_source
 from gammacert.pipeline.sources.source import Source
 from gammacert.pipeline.sources.tables import TableSource
 from gammacert.theory.intervals import Interval
@@ -47,7 +48,7 @@ class SliceSource(Source):
         return TableSource(Image(levels[None, :, None], self.signal.full_scale), self.treatment)
 
     def _slice(self, place: int) -> Source:
-        return Source(self.signal.slice(place), self.treatment, place)
+        return image_source(self.signal.slice(place), self.treatment, place)
 
     @cached_property
     def info(self) -> InputInfo:
@@ -108,7 +109,7 @@ class VideoSource(Source):
 
     @cached_property
     def _strip(self) -> Source:
-        return (TableSource if self.treatment.is_look_up else Source)(_EVERY_LEVEL, self.treatment)
+        return image_source(_EVERY_LEVEL, self.treatment)
 
     @cached_property
     def info(self) -> InputInfo:
@@ -128,7 +129,10 @@ class VideoSource(Source):
             return source.changed(query, row).pixels
 
         if not self.treatment.is_look_up:
-            opened = (Source(Image(one, 255), self.treatment, at) for at, one in enumerate(frames))
-            return map(changed, opened)
+            # The frames of a grey clip are read as RGB, and their noise must stay grey.
+            channels = self.signal.shape[-1] if self.transform.in_camera else 3
+            images = (Image(one[..., :channels], 255) for one in frames)
+            made = (changed(image_source(one, self.treatment, at)) for at, one in enumerate(images))
+            return (one.repeat(3, axis=2) if one.shape[2] == 1 else one for one in made)
         table = changed(self._strip)[0].T.ravel().tolist()
         return (np.asarray(PIL.Image.fromarray(frame).point(table)) for frame in frames)

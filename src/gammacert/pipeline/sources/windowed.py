@@ -15,14 +15,12 @@ from numpy.typing import NDArray
 from gammacert.data.signals import Image, Signal
 from gammacert.data.windows import Display
 from gammacert.pipeline.queries import Histogram, InputInfo, Query
+from gammacert.pipeline.sources.photos import image_source
 from gammacert.pipeline.sources.planes import SliceSource
 from gammacert.pipeline.sources.source import Source
+from gammacert.pipeline.transforms.chain import parts_of
 from gammacert.pipeline.transforms.transform import Transform
 from gammacert.theory.quantisation import Staircase, rounded
-
-
-def parts_of(transform: Transform) -> tuple[Transform, ...]:
-    return getattr(transform, "parts", (transform,))
 
 
 def scales_signal(transform: Transform) -> bool:
@@ -97,7 +95,7 @@ class WindowedSource(SliceSource):
             treatment = replace(treatment, steps=replace(self.steps, channels=1))
         seeds = None if query.seeds is None else [query.seeds[row]]
         later = Query(np.array([[1, *query.factors[row, 1:]]]), seeds=seeds)
-        changed: Any = Source(picture, treatment, place).changed(later)
+        changed: Any = image_source(picture, treatment, place).changed(later)
         return changed
 
     def _changed_planes(self, query: Query, row: int) -> Callable[[int], Image]:

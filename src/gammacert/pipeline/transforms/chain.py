@@ -16,6 +16,7 @@ from gammacert.pipeline.transforms.registry import parse_transform
 from gammacert.pipeline.transforms.transform import Pointwise, Transform
 from gammacert.theory.axes import Span
 from gammacert.theory.distributions import Floats
+from gammacert.theory.tone_curves import ToneCurve
 
 _MOST_CHANGES = 8
 """A scan tries 3^n settings at each step, and an audit 2^n corners."""
@@ -62,6 +63,13 @@ class Chain(Transform):
     def draws_noise(self) -> bool:  # type: ignore[override]
         return any(part.draws_noise for part in self.parts)
 
+    @property
+    def in_camera(self) -> bool:  # type: ignore[override]
+        return any(part.in_camera for part in self.parts)
+
+    def with_curve(self, curve: ToneCurve) -> Self:
+        return replace(self, parts=tuple(part.with_curve(curve) for part in self.parts))
+
     def seeded(self, seed: int | list[int]) -> Self:
         seeds = ([*np.ravel(seed).tolist(), place] for place in range(len(self.parts)))
         return replace(self, parts=tuple(map(Transform.seeded, self.parts, seeds)))
@@ -72,12 +80,16 @@ class Chain(Transform):
 
     @property
     def image_note(self) -> str:
-        return " ".join(dict.fromkeys(part.image_note for part in self.parts if part.image_note))
+        notes = [part.image_note for part in self.parts if part.image_note]
+        if self.in_camera and self.parts[-1].always_stored:
+            notes.append("The picture is rounded before it is rescaled, and after each resize.")
+        return " ".join(dict.fromkeys(notes))
 
     def settings(self) -> dict[str, Any]:
         codes = "".join(part.settings().get("transform_code", "") for part in self.parts)
         digest = {"transform_code": hashlib.sha256(codes.encode()).hexdigest()} if codes else {}
-        return super().settings() | digest
+        curve = next(filter(None, (part.settings().get("curve") for part in self.parts)), None)
+        return super().settings() | digest | ({"curve": curve} if curve else {})
 
     def fitted(self, image: Image) -> Self:
         first, *later = self.parts
@@ -93,8 +105,12 @@ class Chain(Transform):
         return InputInfo()
 
     def apply(self, values: Any, factors: Any) -> Any:
+        return self.apply_some(values, factors, 0, len(self.parts))
+
+    def apply_some(self, values: Any, factors: Any, start: int, stop: int) -> Any:
+        """Apply only the parts from `start` to `stop`, given the factors of all."""
         lowest = _lowest(values.ndim)
-        for place, part in enumerate(self.parts):
+        for place, part in enumerate(self.parts[start:stop], start):
             if place and part.reads_whole_image:
                 part = part.fitted(Image(np.moveaxis(values, 0, -1), 1))
             values = part.apply(values, factors[..., place]).clip(lowest, 1)
@@ -104,6 +120,10 @@ class Chain(Transform):
         for place, part in enumerate(self.parts):
             batch = part.augment(batch, factors[:, [place]]).clip(_lowest(batch.ndim - 1), 1)
         return batch
+
+
+def parts_of(transform: Transform) -> tuple[Transform, ...]:
+    return transform.parts if isinstance(transform, Chain) else (transform,)
 
 
 def _lowest(axes: int) -> int:

@@ -5,14 +5,19 @@ from collections.abc import Callable
 from typing import Any
 
 from gammacert.errors import UsageError
+from gammacert.pipeline.transforms.blur import Blur
+from gammacert.pipeline.transforms.brightness import Brightness
 from gammacert.pipeline.transforms.custom import CustomTransform
 from gammacert.pipeline.transforms.exposure import Exposure
 from gammacert.pipeline.transforms.gamma import Gamma
 from gammacert.pipeline.transforms.linear import Linear
+from gammacert.pipeline.transforms.noise import noise_named
 from gammacert.pipeline.transforms.rescale import Rescale
+from gammacert.pipeline.transforms.saturation import Saturation
 from gammacert.pipeline.transforms.snr import Snr
 from gammacert.pipeline.transforms.speed import Speed
 from gammacert.pipeline.transforms.transform import Transform
+from gammacert.pipeline.transforms.white_balance import WhiteBalance
 from gammacert.python_code import is_code, load_code
 from gammacert.registry import Registry, build
 
@@ -21,6 +26,11 @@ TRANSFORMS: Registry[Callable[..., Transform]] = Registry(
     {
         "gamma": Gamma,
         "exposure": Exposure,
+        "white-balance": WhiteBalance,
+        "blur": Blur,
+        "noise": noise_named,
+        "brightness": Brightness,
+        "saturation": Saturation,
         "gain": Linear.gain,
         "volume": Linear.gain,
         "contrast": Linear.contrast,

@@ -52,8 +52,14 @@ class Rescale(Transform):
         )
 
     def apply(self, values: Any, factors: Any) -> Any:
-        size = np.maximum(np.rint(np.multiply(values.shape[1:], factors)), 1)
-        return np.moveaxis(self._through(np.moveaxis(values, 0, -1), size, 1), -1, 0)
+        return np.moveaxis(
+            self.of_picture(Image(np.moveaxis(values, 0, -1), 1), factors).pixels, -1, 0
+        )
+
+    def of_picture(self, image: Image, factor: float) -> Image:
+        """Rescale an image at its own depth, by way of the nearest size."""
+        size = np.maximum(np.rint(np.multiply(image.shape[-3:-1], factor)), 1)
+        return self.from_staircase(image, size)
 
     def staircase(self, info: InputInfo, rounding: str) -> Sizes:
         """The rule rounds the intermediate height and width."""
@@ -90,6 +96,11 @@ class Rescale(Transform):
             return np.stack([self._through(frame, size, full_scale) for frame in pixels])
         if int(size[0]) * int(size[1]) > _MOST_PIXELS:
             raise InputError(f"A size of {size[0]} x {size[1]} is too large. Narrow the range.")
+        if pixels.dtype == np.uint8 and pixels.shape[2] == 3:  # Pillow holds these as one image.
+            picture = PIL.Image.fromarray(pixels)
+            for height, width in (size, pixels.shape[:2]):
+                picture = picture.resize((int(width), int(height)), RESAMPLERS[self.resampler])
+            return np.asarray(picture)
         for height, width in (size, pixels.shape[:2]):
             planes = np.moveaxis(pixels if pixels.dtype == np.uint8 else pixels.astype("f4"), 2, 0)
             pictures = (PIL.Image.fromarray(plane) for plane in planes)

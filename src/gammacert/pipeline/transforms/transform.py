@@ -12,10 +12,11 @@ from gammacert.data.signals import Image
 from gammacert.errors import UsageError
 from gammacert.pipeline.queries import InputInfo
 from gammacert.theory.axes import FACTOR, Axis, Span
-from gammacert.theory.conversion import Envelope, LinearEnvelope
+from gammacert.theory.conversion import Envelope, ExposureEnvelope, LinearEnvelope
 from gammacert.theory.distributions import Distribution, Floats
 from gammacert.theory.intervals import Interval, Stops
 from gammacert.theory.quantisation import Ints, Rule, Staircase
+from gammacert.theory.tone_curves import ToneCurve
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +39,9 @@ class Transform(ABC):
     changes_length: ClassVar[bool] = False
     """Whether the copies of a sound may be shorter or longer than the sound."""
     thread_safe: ClassVar[bool] = True
+    in_camera: ClassVar[bool] = False
+    """Whether it is one of a camera's changes that no single table can make."""
+    needs_colour: ClassVar[bool] = False
     has_staircase: ClassVar[bool] = False
     always_stored: ClassVar[bool] = False
     """Whether it has no form in floating point, so that every copy is rounded."""
@@ -101,6 +105,10 @@ class Transform(ABC):
             raise UsageError(f"No value of {self.name} leaves an input as it is. Add `--range`.")
         return self.axis.span(self.name, [self.axis.neutral] * 2)
 
+    def with_curve(self, curve: ToneCurve) -> Self:
+        """Return it for values under this tone curve, which only a change of the light needs."""
+        return self
+
     def settings(self) -> dict[str, Any]:
         """How a run or a checkpoint records it."""
         return {"transform": self.name, "per_channel": self.per_channel or None}
@@ -151,7 +159,9 @@ class Transform(ABC):
         """The image that one of those results stands for."""
         raise self._rounding_unknown()
 
-    def envelope(self, info: InputInfo, span: Interval, rounding: str) -> Envelope | LinearEnvelope:
+    def envelope(
+        self, info: InputInfo, span: Interval, rounding: str
+    ) -> Envelope | LinearEnvelope | ExposureEnvelope:
         """A bound on the error of storing, for double smoothing."""
         raise self._rounding_unknown()
 
