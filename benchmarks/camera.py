@@ -10,9 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import PIL.Image
+import PIL.ImageDraw
+import skimage.data
 
 import gammacert
 from gammacert.data.signals import Image
+from gammacert.engine.devices import keep_freed_memory
 from gammacert.options import Request
 from gammacert.pipeline.conditions import Conditions
 from gammacert.pipeline.pipeline import Pipeline
@@ -32,6 +35,9 @@ VARY = [
     "rescale=0.85:1",
 ]
 STORE = "jpeg:80:95"
+PICTURED = """exposure=-1EV:1EV white-balance=4000K:7500K blur=0:1.5 noise=0:6 noise:gaussian=0:6
+brightness=-0.1:0.1 saturation=0.5:1.5 gamma=0.8:1.25 contrast=0.7:1.4 gain=0.7:1.4
+rescale=0.5:1"""
 
 
 def bracket(folder):
@@ -67,6 +73,7 @@ def copies(folder):
         Preprocess(channels=3), read_settings({"size": 256, "crop": 224, "resampler": "bilinear"})
     )
     pipeline = Pipeline(steps, conditions.transform, rounding="nearest", storage=conditions.storage)
+    keep_freed_memory()  # Every run does this.
     box, rng = conditions.box, np.random.default_rng(0)
     for size, count in (((500, 375), 300), ((2000, 1500), 20), ((4000, 3000), 7)):
         source = pipeline.open(Image(np.asarray(_photo(folder, size)), 255))
@@ -101,5 +108,21 @@ def swept(folder):
     print(f"{results}\n{mean_passes(results):.1f} passes an input")
 
 
+def pictured(folder):
+    """Draw the manual's picture of each change at both ends of its range, in the current folder."""
+    photo, side = Image(skimage.data.astronaut()[30:330, 70:370][::2, ::2], 255), 150
+    sheet = PIL.Image.new("RGB", (3 * (2 * side + 14), 4 * (side + 28)), "white")
+    for place, change in enumerate(PICTURED.split()):
+        conditions = Conditions.of(Request(None, None, vary=[change]), None)
+        source = Pipeline(Preprocess(), conditions.transform, rounding="nearest").open(photo)
+        query = Query.at(conditions.box, conditions.box.corners(), [0, 0])
+        left, top = place % 3 * (2 * side + 14), place // 3 * (side + 28)
+        PIL.ImageDraw.Draw(sheet).text((left, top + 4), change, "black", font_size=15)
+        for end in range(2):
+            copy = PIL.Image.fromarray(source.changed(query, end).pixels)
+            sheet.paste(copy, (left + end * (side + 2), top + 24))
+    sheet.save("changes.jpg", quality=92, subsampling=0)
+
+
 if __name__ == "__main__":
-    main(__doc__, bracket, certified, copies, memory, swept)
+    main(__doc__, bracket, certified, copies, memory, swept, pictured)

@@ -135,8 +135,9 @@ def _steps(chain: Chain, amounts: NDArray[Any], channels: int) -> list[_Step]:
         if place < done + len(on_light):
             steps.append(_Step(partial(_on_light, part, float(amounts[place])), mixes_pixels))
         else:
-            only = {"factors": amounts.astype(np.float32), "start": place, "stop": place + 1}
-            steps.append(_Step(partial(chain.apply_some, **only), mixes_pixels))
+            factors = amounts.astype(np.float32)
+            apply = partial(chain.apply_some, factors=factors, start=place, stop=place + 1)
+            steps.append(_Step(apply, mixes_pixels))
     if on_light:
         steps.insert(1 + len(on_light), _Step(on_light[0].curve.encode))
     return steps
