@@ -1,5 +1,7 @@
 """White balance, blur, noise, brightness and saturation, against their formulas and libraries."""
 
+import io
+
 import numpy as np
 import PIL.Image
 import pytest
@@ -16,7 +18,7 @@ from gammacert.options import Request
 from gammacert.pipeline.conditions import Conditions
 from gammacert.pipeline.media.registry import medium_of
 from gammacert.pipeline.pipeline import Pipeline
-from gammacert.pipeline.preprocessing import Preprocess
+from gammacert.pipeline.preprocessing import Preprocess, overridden, read_settings
 from gammacert.pipeline.queries import Query
 from gammacert.pipeline.storage import Storage
 
@@ -161,6 +163,22 @@ def test_grey_gets_grey_noise_and_has_a_colour_to_change_only_for_a_colour_model
     clip = Image(grey[None], 255, all_frames=lambda: iter(flat(128, 128, side=16)))
     frames = np.array([*changed(clip, {"noise": 6}, store="h264:20").all_frames()])
     assert frames.shape == (2, 16, 16, 3) and frames.std() > 5 and not np.ptp(frames, axis=3).any()
+
+
+@pytest.mark.parametrize("resize", [{}, {"size": 40, "crop": 32, "resampler": "bicubic"}])
+def test_the_model_gets_the_changed_photo_as_its_jpeg_file_would_give_it(resize):
+    setting = {"blur": 0.7, "noise": 4, "rescale": 0.8}
+    steps = overridden(Preprocess(), read_settings(resize))
+    vary = {name: (one, one) for name, one in setting.items()}
+    found = Conditions.of(Request(None, None, vary=vary, store="jpeg:30:90"), None)
+    pipeline = Pipeline(steps, found.transform, rounding="nearest", storage=found.storage)
+    query = Query.at(found.box, found.box.corners(), [5, 6])
+    [copy] = pipeline.open(Image(PHOTO, 255)).prepared(query, 1, 2)
+    picture = PIL.Image.fromarray(changed(PHOTO, setting, seed=6).pixels)
+    picture.save(file := io.BytesIO(), "JPEG", quality=90)
+    stored = PIL.Image.open(file)
+    expected = steps.resize.apply(stored) if resize else stored
+    assert np.array_equal(np.rint(255 * copy).transpose(1, 2, 0), expected)
 
 
 def minds_any_change(batch):

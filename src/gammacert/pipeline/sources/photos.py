@@ -8,6 +8,7 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
+import PIL.Image
 from numpy.typing import NDArray
 
 from gammacert.data.signals import Image
@@ -15,6 +16,7 @@ from gammacert.errors import InputError
 from gammacert.opencv import opencv
 from gammacert.pipeline.media import pixels
 from gammacert.pipeline.queries import InputInfo, Query
+from gammacert.pipeline.sources.compression import compressed, stays_in_pillow
 from gammacert.pipeline.sources.source import Source, Treatment
 from gammacert.pipeline.sources.tables import EIGHT_BIT_VALUES, TableSource
 from gammacert.pipeline.transforms.blur import Blur
@@ -82,8 +84,23 @@ class PhotoSource(Source):
         whole = np.stack([one.pixels for one in made]) if image.is_clip else made[0].pixels
         return replace(image, pixels=whole, full_scale=made[0].full_scale)
 
+    def prepared(self, query: Query, start: int, stop: int) -> NDArray[Any]:
+        if not (self._is_quick and stays_in_pillow(self, query)):
+            return super().prepared(query, start, stop)
+        changed = (self._picture(query, row) for row in range(start, stop))
+        return compressed(self, changed, query, start)
+
+    def _picture(self, query: Query, row: int) -> PIL.Image.Image:
+        amounts = np.ravel(query.factors[row])
+        chain = self._before_rescale(self._seeded(query, row, self._place))
+        picture = PIL.Image.fromarray(_in_float32(self.signal.pixels, chain, amounts))
+        return self._rescale.of_picture(picture, amounts[-1]) if self._rescale else picture
+
+    def _before_rescale(self, seeded: Transform) -> Chain:
+        return Chain(parts_of(seeded)[: len(self._parts)])
+
     def _plane(self, levels: NDArray[Any], seeded: Transform, amounts: NDArray[Any]) -> Image:
-        chain = Chain(parts_of(seeded)[: len(self._parts)])
+        chain = self._before_rescale(seeded)
         levels = np.broadcast_to(levels, (*levels.shape[:2], self._channels))
         plane = Image(levels, self.signal.full_scale)
         if self._is_quick:
@@ -93,7 +110,7 @@ class PhotoSource(Source):
                 np.moveaxis(levels.astype(float), -1, 0) / plane.full_scale, amounts
             )
             plane = self.medium.from_values(values, plane, self.treatment.rounding)
-        return self._rescale.of_picture(plane, amounts[-1]) if self._rescale else plane
+        return self._rescale.of_image(plane, amounts[-1]) if self._rescale else plane
 
 
 def _in_float32(levels: NDArray[Any], chain: Chain, amounts: NDArray[Any]) -> NDArray[Any]:

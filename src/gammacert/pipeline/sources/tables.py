@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from gammacert.data.signals import Image
 from gammacert.errors import InputError
-from gammacert.pipeline.codecs.pictures import PillowCodec
 from gammacert.pipeline.media import pixels
 from gammacert.pipeline.queries import Histogram, InputInfo, Query
 from gammacert.pipeline.resizing import as_pictures
+from gammacert.pipeline.sources.compression import compressed, stays_in_pillow
 from gammacert.pipeline.sources.source import Source, Treatment
 from gammacert.pipeline.transforms.transform import Pointwise
 from gammacert.theory.distributions import Floats
@@ -134,8 +134,9 @@ class TableSource(Source):
         return replace(self.signal, pixels=self._look_up(table))
 
     def prepared(self, query: Query, start: int, stop: int) -> NDArray[Any]:
-        if query.noise is None and self._stays_in_pillow(query):
-            return self._compressed(query, start, stop)
+        if self.is_rounded(query) and stays_in_pillow(self, query):
+            changed = map(self._photo, self.stored_levels(query, start, stop))
+            return compressed(self, changed, query, start)
         if query.noise is not None or not self.is_table(query):
             return super().prepared(query, start, stop)
         tables = pixels.at_model_depth(self.tables(query, start, stop), 1, self.steps)
@@ -143,24 +144,6 @@ class TableSource(Source):
             return np.stack(list(map(self._resized, tables)))
         flat = pixels.as_shares(tables).reshape(len(tables), -1)
         return flat.take(self._planar_index[tables.shape[1]], axis=1, mode="wrap")
-
-    def _stays_in_pillow(self, query: Query) -> bool:
-        """Whether a colour photo is rounded, saved as JPEG or WebP, and then resized in 8 bits."""
-        photo = isinstance(self.treatment.storage, PillowCodec) and self.signal.shape[-1] == 3
-        resizes_floats = self.steps.resize is not None and not self.steps.eight_bit
-        return photo and self.is_rounded(query) and not resizes_floats
-
-    def _compressed(self, query: Query, start: int, stop: int) -> NDArray[Any]:
-        """Make the copies of `Source.prepared`, with few conversions between Pillow and NumPy."""
-        changed = map(self._photo, self.stored_levels(query, start, stop))
-        codecs: list[Any] = [self.storage_for(query, row) for row in range(start, stop)]
-        stored = (codec.reloaded(one) for codec, one in zip(codecs, changed, strict=True))
-        if self.steps.resize is not None:
-            copies = np.stack([pixels.resize_pictures([one], self.steps) for one in stored])
-        else:
-            copies = np.frombuffer(b"".join(one.tobytes() for one in stored), np.uint8)
-            copies = copies.reshape(-1, *self.index.shape)
-        return pixels.for_network(copies, self.steps)
 
     def _photo(self, table: NDArray[np.uint8]) -> PIL.Image.Image:
         if self.index.size > _FEW_VALUES or len(table) > 1:

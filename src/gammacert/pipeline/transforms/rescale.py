@@ -53,13 +53,16 @@ class Rescale(Transform):
 
     def apply(self, values: Any, factors: Any) -> Any:
         return np.moveaxis(
-            self.of_picture(Image(np.moveaxis(values, 0, -1), 1), factors).pixels, -1, 0
+            self.of_image(Image(np.moveaxis(values, 0, -1), 1), factors).pixels, -1, 0
         )
 
-    def of_picture(self, image: Image, factor: float) -> Image:
+    def of_image(self, image: Image, factor: float) -> Image:
         """Rescale an image at its own depth, by way of the nearest size."""
-        size = np.maximum(np.rint(np.multiply(image.shape[-3:-1], factor)), 1)
-        return self.from_staircase(image, size)
+        return self.from_staircase(image, _nearest_size(image.shape[-3:-1], factor))
+
+    def of_picture(self, picture: PIL.Image.Image, factor: float) -> PIL.Image.Image:
+        """The same for an image in Pillow."""
+        return self._there_and_back(picture, _nearest_size(picture.size[::-1], factor))
 
     def staircase(self, info: InputInfo, rounding: str) -> Sizes:
         """The rule rounds the intermediate height and width."""
@@ -94,20 +97,24 @@ class Rescale(Transform):
         """Each frame after a round trip through (height, width), stored after each step."""
         if pixels.ndim == 4:
             return np.stack([self._through(frame, size, full_scale) for frame in pixels])
-        if int(size[0]) * int(size[1]) > _MOST_PIXELS:
-            raise InputError(f"A size of {size[0]} x {size[1]} is too large. Narrow the range.")
         if pixels.dtype == np.uint8 and pixels.shape[2] == 3:  # Pillow holds these as one image.
-            picture = PIL.Image.fromarray(pixels)
-            for height, width in (size, pixels.shape[:2]):
-                picture = picture.resize((int(width), int(height)), RESAMPLERS[self.resampler])
-            return np.asarray(picture)
-        for height, width in (size, pixels.shape[:2]):
+            return np.asarray(self._there_and_back(PIL.Image.fromarray(pixels), size))
+        for goal in (size, pixels.shape[:2]):
             planes = np.moveaxis(pixels if pixels.dtype == np.uint8 else pixels.astype("f4"), 2, 0)
-            pictures = (PIL.Image.fromarray(plane) for plane in planes)
-            resized = (
-                one.resize((int(width), int(height)), RESAMPLERS[self.resampler])
-                for one in pictures
-            )
+            resized = (self._resized(PIL.Image.fromarray(plane), goal) for plane in planes)
             values = np.dstack([np.asarray(one) for one in resized]).clip(0, full_scale)
             pixels = (np.rint(values) if full_scale > 255 else values).astype(pixels.dtype)
         return pixels
+
+    def _there_and_back(self, picture: PIL.Image.Image, size: NDArray[Any]) -> PIL.Image.Image:
+        return self._resized(self._resized(picture, size), picture.size[::-1])
+
+    def _resized(self, picture: PIL.Image.Image, size: Any) -> PIL.Image.Image:
+        height, width = map(int, size)
+        if height * width > _MOST_PIXELS:
+            raise InputError(f"A size of {height} x {width} is too large. Narrow the range.")
+        return picture.resize((width, height), RESAMPLERS[self.resampler])
+
+
+def _nearest_size(size: tuple[int, ...], factor: float) -> NDArray[Any]:
+    return np.asarray(np.maximum(np.rint(np.multiply(size, factor)), 1))
