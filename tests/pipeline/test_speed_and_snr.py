@@ -56,6 +56,21 @@ def test_a_model_of_any_length_hears_each_copy_at_its_own_length(change, store):
     assert [record.status for record in records] == ["passed", "refuted"]
 
 
+def test_a_run_of_changing_lengths_resumes_only_with_the_same_model(tmp_path):
+    save_sound(tmp_path / "sounds/a.wav", tone(0.3, 1000))
+    options = {"vary": {"speed": (0.9, 1.1)}, "out": tmp_path / "run"}
+    hidden = type("Endpoint", (), {"scale": 1})
+
+    def model(batch):
+        return hidden.scale * is_long(batch)
+
+    for _ in range(2):
+        assert gammacert.audit(model, tmp_path / "sounds", **options)[0].status == "passed"
+    hidden.scale = 2
+    with pytest.raises(gammacert.UsageError, match="different run"):
+        gammacert.audit(model, tmp_path / "sounds", **options)
+
+
 def test_a_sweep_keeps_sounds_of_several_lengths_apart():
     sounds = [Sound(tone(0.3, samples).T, 8000) for samples in (950, 1000, 1100, 1000)]
     found = gammacert.sweep(is_long, sounds, vary={"speed": (1, 1.331)}).summary()

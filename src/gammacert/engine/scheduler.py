@@ -216,7 +216,7 @@ class Scheduler:
         if pieces[0].source.streamed_planes:
             pending = launch_streamed(network, self._renderer, pieces, self._tuner.most_planes)
             return _Launched(batch, network, pending)
-        if pieces[0].source.varies_in_length:
+        if self._renderer.pipeline.varies_in_length:
             return _Launched(batch, network, launch_singly(network, self._renderer, pieces))
         rendered = self._renderer.render(pieces)
         began = time.perf_counter(), time.thread_time()

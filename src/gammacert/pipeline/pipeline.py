@@ -68,6 +68,12 @@ class Pipeline:
     def medium(self) -> Medium[Any]:
         return medium_for(self.preprocess)
 
+    @property
+    def varies_in_length(self) -> bool:
+        """Whether one input's copies may differ in shape, and so cannot share a batch."""
+        steps = self.preprocess
+        return steps.sound and self.transform.changes_length and not steps.length
+
     @cached_property
     def steps_after_stage(self) -> Preprocess:
         resizes = self.stage == "original"

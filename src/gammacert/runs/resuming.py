@@ -6,6 +6,7 @@ import numpy as np
 
 from gammacert.data.inputs import Dataset
 from gammacert.engine.failures import stop_if_transient
+from gammacert.engine.network import joined
 from gammacert.errors import UsageError
 from gammacert.pipeline.queries import Query
 from gammacert.runs.claims import seed_caveat
@@ -81,12 +82,17 @@ def _replay(plan: Plan, dataset: Dataset) -> tuple[list[Behaviour | None], bool]
     pipeline, network = plan.evaluator.pipeline, plan.evaluator.network
     box = plan.box if plan.box.spans else Box((Span("", 0.5, 2),) * pipeline.transform.dimensions)
     settings = box.at(np.array([[0], [0.5], [1]]))
-    query = Query.at(box, settings, box.seeds(3, np.random.default_rng(0)))
+    seeds = box.seeds(3, np.random.default_rng(0))
+    queries = [Query.at(box, settings, seeds)]
+    if pipeline.varies_in_length:
+        queries = [Query.at(box, settings[[row]], seeds and [seeds[row]]) for row in range(3)]
     found: list[Behaviour | None] = []
     are_scores, step = False, max((dataset.size or 0) // _REPLAYED, 1)
     for one in islice(dataset.inputs(), 0, _REPLAYED * step, step):
         try:
-            rows = network(pipeline.batch_for(signal := one.load(), network.device, query))
+            signal = one.load()
+            batches = (pipeline.batch_for(signal, network.device, query) for query in queries)
+            rows = joined(list(map(network, batches)))
         except Exception as error:  # The run itself makes such an input an error.
             stop_if_transient(error)
             found.append(None)

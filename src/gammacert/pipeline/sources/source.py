@@ -86,11 +86,6 @@ class Source:
         """Whether threads could share the copies of a query."""
         return True
 
-    @property
-    def varies_in_length(self) -> bool:
-        """Whether its copies may not have its `shape`, and so cannot share a batch."""
-        return self.steps.sound and self.transform.changes_length and not self.steps.length
-
     @cached_property
     def shape(self) -> tuple[int, ...]:
         """The shape of one copy, as `prepared` gives it."""
