@@ -103,7 +103,8 @@ class Request:
         _RUNNING + "train conversion-error",
         "gamma (default), exposure (of the light), gain (of the encoded values; default for "
         "sound), white-balance, blur, noise[:gaussian], brightness, saturation, contrast[:PIVOT], "
-        "rescale[:RESAMPLER], or FILE.py:NAME. In Python also a function of an input and a factor.",
+        "rescale[:RESAMPLER], speed and snr (for sound), or FILE.py:NAME. In Python also a "
+        "function of an input and a value.",
         "NAME",
         typed_as=list[str],
         served=True,
