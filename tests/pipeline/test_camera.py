@@ -80,8 +80,9 @@ def test_a_cameras_changes_together_are_within_a_level_of_their_formulas(
 def test_eight_bits_give_what_float64_does_in_any_order(seed, curve):
     setting = {"exposure": 1.4, "white-balance": 5000, "blur": 0.8, "saturation": 1.3}
     setting |= {"noise": 3, "noise:gaussian": 2, "brightness": 0.02, "contrast:mean": 0.9}
+    setting |= {"gamma": 1.2}
     setting = {
-        str(name): setting[name] for name in np.random.default_rng(seed).permutation([*setting])
+        str(name): setting[name] for name in np.random.default_rng(seed).permutation([*setting])[:8]
     }
     exact = changed(PHOTO, setting, rounding=None, curve=curve).pixels
     assert np.abs(changed(PHOTO, setting, curve=curve).pixels - 255 * exact).max() < 0.51

@@ -21,6 +21,7 @@ from gammacert.pipeline.sources.source import Source, Treatment
 from gammacert.pipeline.sources.tables import EIGHT_BIT_VALUES, TableSource
 from gammacert.pipeline.transforms.blur import Blur
 from gammacert.pipeline.transforms.chain import Chain, parts_of
+from gammacert.pipeline.transforms.gamma import Gamma
 from gammacert.pipeline.transforms.light import OnLight
 from gammacert.pipeline.transforms.rescale import Rescale
 from gammacert.pipeline.transforms.transform import Pointwise, Transform
@@ -151,6 +152,8 @@ def _steps(chain: Chain, amounts: NDArray[Any], channels: int) -> list[_Step]:
         mixes_pixels = isinstance(part, Blur) or part.reads_whole_image
         if place < done + len(on_light):
             steps.append(_Step(partial(_on_light, part, float(amounts[place])), mixes_pixels))
+        elif isinstance(part, Gamma):
+            steps.append(_Step(partial(_raised, float(amounts[place]))))
         else:
             factors = amounts.astype(np.float32)
             apply = partial(chain.apply_some, factors=factors, start=place, stop=place + 1)
@@ -168,6 +171,14 @@ def _look_up(table: NDArray[np.float32], levels: NDArray[Any]) -> Any:
 def _on_light(part: Any, amount: float, light: NDArray[Any]) -> Any:
     light = part.on_light(light, amount)
     return light.clip(0, 1, out=light)
+
+
+def _raised(power: float, values: NDArray[Any]) -> Any:
+    """NumPy's own power takes over twice as long."""
+    with np.errstate(divide="ignore"):
+        logs = np.log2(values)
+    logs *= power
+    return np.exp2(logs, out=logs)
 
 
 def _is_table(part: Transform) -> bool:

@@ -71,8 +71,11 @@ class Chain(Transform):
         return replace(self, parts=tuple(part.with_curve(curve) for part in self.parts))
 
     def seeded(self, seed: int | list[int]) -> Self:
-        seeds = ([*np.ravel(seed).tolist(), place] for place in range(len(self.parts)))
-        return replace(self, parts=tuple(map(Transform.seeded, self.parts, seeds)))
+        parts = (
+            part.seeded([*np.ravel(seed).tolist(), place]) if part.draws_noise else part
+            for place, part in enumerate(self.parts)
+        )
+        return replace(self, parts=tuple(parts))
 
     @property
     def reads_whole_image(self) -> bool:
