@@ -14,7 +14,7 @@ from gammacert.models.weights import read_metadata
 
 from samples import checkpoint, noise, save, save_video
 
-CHANGES = [{}, {"vary": {"gamma": (0.8, 1.25), "exposure": (0.5, 2)}}]
+CHANGES = [{}, {"vary": {"gamma": (0.8, 1.25), "exposure": (0.5, 2)}, "curve": "camera"}]
 
 
 def small(outputs=2):
