@@ -103,7 +103,7 @@ def memory(folder):
 
 
 def swept(folder):
-    options = {"vary": VARY, "store": STORE, "limit": 1000, "seed": 0}
+    options = {"vary": VARY, "store": STORE, "sample": 1000, "seed": 0}
     results = gammacert.sweep(folder / PLAIN, folder / TEST, **options)
     print(f"{results}\n{mean_passes(results):.1f} passes an input")
 
