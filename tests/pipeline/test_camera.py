@@ -182,6 +182,16 @@ def test_the_model_gets_the_changed_photo_as_its_jpeg_file_would_give_it(resize)
     assert np.array_equal(np.rint(255 * copy).transpose(1, 2, 0), expected)
 
 
+def test_a_scan_in_floating_point_claims_no_rounding_before_a_rescale():
+    setting = {"saturation": 0.9, "rescale": 0.5}
+    levels = 255 * changed(PHOTO, setting, rounding=None).pixels
+    assert np.abs(levels - np.rint(levels)).mean() > 0.1
+    vary = {name: (one, 1) for name, one in setting.items()}
+    claim = gammacert.scan(brightness, flat(9), vary=vary, step=0.25).claim
+    assert "in floating point" in claim and "is rounded" not in claim
+    assert "before the rescale" in gammacert.audit(brightness, flat(9), vary=vary).claim
+
+
 def minds_any_change(batch):
     moved = (batch - torch.tensor(PHOTO[:16, :16] / 255).permute(2, 0, 1)).abs().amax((1, 2, 3))
     return torch.stack([0.02 - moved, moved - 0.02], 1)

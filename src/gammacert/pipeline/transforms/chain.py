@@ -85,7 +85,7 @@ class Chain(Transform):
     def image_note(self) -> str:
         notes = [part.image_note for part in self.parts if part.image_note]
         if self.in_camera and self.parts[-1].always_stored:
-            notes.append("The picture is rounded before it is rescaled, and after each resize.")
+            notes.append("Any rounding comes before the rescale, and again after each resize.")
         return " ".join(dict.fromkeys(notes))
 
     def settings(self) -> dict[str, Any]:
