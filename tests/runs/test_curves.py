@@ -100,3 +100,17 @@ def test_a_checkpoint_that_recorded_no_curve_keeps_srgb(tmp_path):
     assert len(gammacert.train(data, path, **options).epochs) == 1
     tuned = gammacert.train(data, tmp_path / "b.safetensors", start=path, **options)
     assert read_checkpoint(tuned.path).smoothing["curve"] == "srgb"
+
+
+def test_a_gate_names_the_curves_of_two_runs_that_it_cannot_compare(tmp_path):
+    for curve in ("srgb", "camera"):
+        gammacert.prove(
+            brightness,
+            flat(20),
+            transform="exposure",
+            range=(1, 2),
+            curve=curve,
+            out=tmp_path / curve,
+        )
+    with pytest.raises(UsageError, match=r"curve srgb, and the second camera:0\.125"):
+        gammacert.report(tmp_path / "srgb", tmp_path / "camera", max_worse=0)

@@ -54,6 +54,9 @@ class RunPair:
             return f"{'this' if self.before.finished else 'the first'} run is unfinished"
         if _transformation(self.before) != _transformation(self.after):
             return "the runs are about different transformations"
+        old, new = (run.manifest.settings.curve for run in (self.before, self.after))
+        if old != new:
+            return f"the first run has the tone curve {old}, and the second {new}"
         if self.before.manifest.verb.measures != self.after.manifest.verb.measures:
             return "a sweep measures another thing than the other verbs do"
         if self._whole and _box(self.before) != _box(self.after):
@@ -177,7 +180,7 @@ def _mistakes(answer: object, label: object) -> set[object]:
 
 def _transformation(run: Run) -> list[object]:
     settings = run.manifest.settings
-    return [settings.transform, bool(settings.per_channel), settings.transform_code, settings.curve]
+    return [settings.transform, bool(settings.per_channel), settings.transform_code]
 
 
 def _box(run: Run) -> list[tuple[float, float]]:
