@@ -145,6 +145,7 @@ def large_photos(folder):
 
 def camera(folder):
     changes = ("--vary", "exposure=-1EV:1EV", "--vary", "gamma=0.8:1.25", "--store", "jpeg:75")
+    changes += ("--curve", "srgb")
     limit = ("--limit", 200 if ON_GPU else 60)
     _long_jobs(RESNET18, PHOTO, [("audit", folder / "imagenet-sample", *changes, *limit)])
 

@@ -28,6 +28,7 @@ from measuring import main
 DETR, DINO = "facebook/detr-resnet-50", "facebook/dinov2-small"
 PHOTOS = "imagenet-sample"
 CHANGE = {"transform": "exposure", "range": ("-1EV", "1EV"), "store": "jpeg:75", "seed": 0}
+CHANGE |= {"curve": "srgb"}
 COSINE = 0.9
 CPU = torch.device("cpu")
 

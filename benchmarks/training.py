@@ -66,6 +66,7 @@ def mended(folder):
     steps = {key: json.loads(metadata[key]) for key in ("mean", "std", "classes")}
     undefended = {"weights": folder / PLAIN, "preprocess": steps}
     changes = {"vary": {"exposure": ("-1EV", "1EV"), "gamma": (0.8, 1.25)}, "store": "jpeg:75"}
+    changes |= {"curve": "srgb"}
     weights = trained(
         "mended", folder / "cifar10-train", start=model, bfloat16=True, **undefended | changes
     )

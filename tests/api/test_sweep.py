@@ -166,6 +166,11 @@ def test_retiring_saves_passes_and_keeps_the_worst_setting():
     assert whole["worst"]["lower"] - 0.02 < staged["worst"]["lower"] <= whole["worst"]["lower"]
 
 
+def test_the_first_inputs_retire_settings_too_but_get_no_bound():
+    results = gammacert.sweep(brightness, GREYS, labels=LABELS, limit=100, **MANY_CORNERS)
+    assert results.figures.sweep.retired and results.summary()["worst"]["lower"] is None
+
+
 @pytest.mark.parametrize("kept", [10, 60])
 def test_an_interrupted_sweep_is_no_pass_and_resumes_to_the_same_records(tmp_path, kept):
     options = MANY_CORNERS | {"labels": LABELS, "out": tmp_path}

@@ -11,6 +11,7 @@ import numpy as np
 from gammacert.errors import flag_of
 from gammacert.methods.sweep import Grid
 from gammacert.options import OPTIONS
+from gammacert.runs.gate import lacks_population_bound
 from gammacert.runs.manifest import Manifest
 from gammacert.runs.records import Record
 from gammacert.runs.scores import Sample, score_table
@@ -129,7 +130,8 @@ class Run:
 
     @cached_property
     def sample(self) -> Sample:
-        return Sample(self.manifest, self.records, complete=self.finished)
+        bounded = self.finished and not lacks_population_bound(self.manifest)
+        return Sample(self.manifest, self.records, bounded=bounded)
 
     @cached_property
     def held(self) -> int:

@@ -14,7 +14,7 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from gammacert.runs.gate import CONFIDENCE, lacks_population_bound
+from gammacert.runs.gate import CONFIDENCE
 from gammacert.runs.manifest import Manifest
 from gammacert.runs.records import Record
 from gammacert.theory.confidence import lower_bound
@@ -73,13 +73,13 @@ def score_table(records: list[Record], columns: int) -> Floats:
 class Sample:
     """The inputs of a run, as a sample of units from a population."""
 
-    def __init__(self, manifest: Manifest, records: list[Record], *, complete: bool) -> None:
-        """`complete` says that the records are all those of whole stages, as bounds need."""
+    def __init__(self, manifest: Manifest, records: list[Record], *, bounded: bool) -> None:
+        """Figures are `bounded` only if the records are all those of whole stages."""
         self._readings, self._alpha = readings_of(records), manifest.settings.alpha or 0
         self._stages = np.array([record.stage or 0 for record in records], int)
         self._early = len(manifest.stages)
         self._risk = 1 - (manifest.arguments.confidence or CONFIDENCE)
-        self._is_bounded = complete and not lacks_population_bound(manifest)
+        self._is_bounded = bounded
         # Under a verb that judges each input, a group holds only if all its inputs do.
         self._averages = manifest.verb.measures and manifest.group is not None
         self._is_binary = not self._averages and not manifest.model.graded

@@ -37,7 +37,8 @@ def staged(sweep: Sweep, manifest: Manifest, records: list[Record]) -> Iterator[
         yield replace(sweep, retired=frozenset(retired))
         so_far = [record for record in records if (record.stage or 0) <= stage]
         table = score_table(so_far, grid.columns.stop)
-        sample = Sample(manifest, so_far, complete=True)
+        # The stages are a random sample even of the inputs that a limit took.
+        sample = Sample(manifest, so_far, bounded=not manifest.data.likely_group)
         # A resumed run may hold records that lack a setting, which then stays retired.
         retired |= {one for one in grid.columns if np.isnan(table[:, one]).any()}
         on_curves = {one for curve in grid.curves for one in curve}
@@ -67,7 +68,7 @@ def with_lost_inputs(
     sweep = plan.method
     assert isinstance(sweep, Sweep)
     table = score_table(records, sweep.grid.columns.stop)
-    column = worst_column(sweep.grid, table, Sample(manifest, records, complete=False))
+    column = worst_column(sweep.grid, table, Sample(manifest, records, bounded=False))
     drops = table[:, UNCHANGED] - table[:, column]
     rows = heapq.nlargest(_SAVED, np.flatnonzero(drops > 0).tolist(), key=drops.__getitem__)
     wanted = {records[row].id: row for row in rows}
