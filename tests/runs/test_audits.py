@@ -78,7 +78,15 @@ def test_records_do_not_depend_on_the_batch_size():
         results = gammacert.audit(brightness, noise(4, 8, 8, 3) // 2, vary=BOTH, batch_size=size)
         return [(record.status, record.passes) for record in results]
 
-    assert outcomes(1) == outcomes(7) == outcomes(None) == [("passed", 209)] * 4
+    # The original twice, no change, 4 corners, 135 draws and the weakest again. No hunt is needed.
+    assert outcomes(1) == outcomes(7) == outcomes(None) == [("passed", 2 + 1 + 4 + 135 + 1)] * 4
+
+
+def test_a_range_may_leave_out_the_neutral_value_and_the_original_stays_the_reference():
+    """Level 150 is pale as it is, and dark at every gamma from 1.31."""
+    results = gammacert.audit(brightness, flat(150, 250), vary={"gamma": (1.5, 2)})
+    assert [record.status for record in results] == ["refuted", "passed"]
+    assert 1.5 <= results[0].counterexample["factor"]["gamma"] <= 2
 
 
 def test_a_random_model_is_refused():
@@ -149,7 +157,9 @@ def test_a_record_that_the_run_cannot_have_written_is_refused(verb, edit, tmp_pa
         (("audit",), "needs the factors"),
         (("audit", *FLAGS, "--tolerance", 5), "For 5% use 0.05"),
         (("audit", "--vary", "gamma"), "with its range"),
-        (("audit", "--vary", "gamma=1.1:2"), "leaves out 1"),
+        (("scan", "--vary", "gamma=1.1:2"), "leaves out 1"),
+        (("prove", "--range", 1.1, 2), "leaves out 1"),
+        (("certify", "--range", 1.1, 2), "leaves out 1"),
         (("audit", *FLAGS, "--vary", "gamma=0.5:2"), "gamma twice"),
     ],
 )

@@ -219,4 +219,6 @@ def test_a_rare_class_that_is_lost_is_pointed_out():
     images, labels = flat(*range(10, 70), 130, 131, 132), [0] * 60 + [1] * 3
     model = gammacert.Model(lambda batch: batch.mean((1, 2, 3)), threshold=0.5)
     results = gammacert.scan(model, images, labels=labels, range=(0.8, 1.25))
-    assert results.meets(0.9) and "0 of 3 for class 1" in results.summary()["notes"][0]
+    note = results.summary()["notes"][0]
+    assert results.meets(0.9) and "the sensitivity of class 1 is 0.0%, on 3 inputs" in note
+    assert note in str(results)

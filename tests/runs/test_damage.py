@@ -61,7 +61,7 @@ def test_a_record_of_other_data_is_refused_on_resuming(tmp_path):
     gammacert.predict(brightness, flat(5, 250), out=tmp_path)
     path = tmp_path / "results.jsonl"
     path.write_text(path.read_text().replace('"id": "1"', '"id": "9"'))
-    with pytest.raises(UsageError, match="from another run"):
+    with pytest.raises(UsageError, match="a record of '9', which the data does not hold"):
         gammacert.predict(brightness, flat(5, 250), out=tmp_path)
 
 

@@ -180,6 +180,12 @@ def test_a_run_resumes_to_the_verdicts_of_its_release(version, name):
     assert_includes(found[0], records[0])
     if (version, name) in DRAWN_ANEW:
         records = [{key: record[key] for key in VERDICT} for record in records]
+    for new, old in zip(found[1:], records[1:], strict=True):
+        # Since 0.3.0 an audit skips the 66 passes of its hunt where the margins are wide.
+        if old["status"] == "passed" and new["passes"] == old["passes"] - 66:
+            old["passes"] = new["passes"]
+            if old["least_margin"] is not None:  # The hunt may have found a thinner one.
+                assert new["least_margin"] >= old.pop("least_margin") - 1e-4
     assert_includes(found, records, 1e-4)
     shared = ("finished", "seed", "statuses", "accuracy")
     assert_includes(summary, {k: v for k, v in expected["summary"].items() if k in shared})

@@ -82,7 +82,7 @@ def _classes(run: Run) -> Iterator[_Scored]:
         if isinstance(index := _truth(run, record), int):
             members[index].append(row)
     for index, listed in members.items():
-        metric = ("specificity", "sensitivity")[index] if is_binary else run.metric
+        metric = ("specificity", "sensitivity")[index] if is_binary and index < 2 else run.metric
         rows = np.array(listed, int)
         yield name_of(index, model.classes or ()), metric, rows, run.scores[rows]
 
