@@ -31,9 +31,15 @@ def test_a_proof_gives_the_exact_binomial_bound_overall_and_for_each_class():
     by_class = [one["lower"] for one in summary["population"]["by_class"]]
     assert by_class == pytest.approx([exact(6, 8, 0.9), exact(3, 4, 0.9)])
     assert 0.5247 < exact(9, 12, 0.9) < 0.525  # To nearest, it would read 52.5%.
-    for text in (str(results), results.html()):
-        assert "least 52.4%" in text and "12 inputs are an independent random sample" in text
-        assert "sensitivity" not in text and "90% confidence on its own" in text
+    text, page = str(results), results.html()
+    assert "least 52.4% of inputs, with 90% confidence if these are a random sample" in text
+    assert "least 52.4%" in page and "12 inputs are an independent random sample" in page
+    assert "90% confidence on its own" in page
+    parts = {one["metric"]: one["worst"]["lower"] for one in summary["breakdown"]}
+    assert [parts["specificity"], parts["sensitivity"]] == pytest.approx(by_class)
+    # What is both right and held must not pass for the sensitivity on unchanged inputs.
+    [line] = (line for line in text.splitlines() if "sensitivity" in line.lower())
+    assert line.startswith("Proved sensitivity of class 1") and line.endswith("of 4")
     assert results.meets(0.52) and not results.meets(0.53)
 
 

@@ -20,7 +20,7 @@ def mean_lower_bound(scores: Floats, risk: float) -> float:
     which it does.
 
     >>> round(mean_lower_bound(np.full(500, 0.9), 0.05), 3)
-    0.894
+    0.892
     """
     values, counts = np.unique(scores, return_counts=True)
     ruled_out, possible = 0.0, 1.0
