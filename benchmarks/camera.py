@@ -24,7 +24,7 @@ from gammacert.pipeline.queries import Query
 from gammacert.pipeline.transforms.exposure import Exposure
 from gammacert.theory.tone_curves import parse_curve
 
-from measuring import PLAIN, TEST, main, mean_passes
+from measuring import PLAIN, TEST, main, mean_passes, trained
 
 VARY = [
     "exposure=-1EV:1EV",
@@ -108,6 +108,14 @@ def swept(folder):
     print(f"{results}\n{mean_passes(results):.1f} passes an input")
 
 
+def mended(folder):
+    """Sweep the first test images before and after training on the same changes."""
+    changes = {"vary": VARY, "store": STORE, "seed": 0}
+    options = {"start": folder / PLAIN, "bfloat16": True} | changes
+    for model in (folder / PLAIN, trained("camera", folder / "cifar10-train", **options)):
+        print(gammacert.sweep(model, folder / TEST, limit=1000, **changes))
+
+
 def pictured(folder):
     """Draw the manual's picture of each change at both ends of its range, in the current folder."""
     photo, side = Image(skimage.data.astronaut()[30:330, 70:370][::2, ::2], 255), 150
@@ -125,4 +133,4 @@ def pictured(folder):
 
 
 if __name__ == "__main__":
-    main(__doc__, bracket, certified, copies, memory, swept, pictured)
+    main(__doc__, bracket, certified, copies, memory, swept, mended, pictured)

@@ -61,7 +61,7 @@ def test_blank_cells_are_absent_and_uncertain_ones_as_the_user_says(uncertain, e
 @pytest.mark.parametrize("findings", [["Edema", "Cardiomegaly"], ["Cardiomegaly"]])
 def test_uncertain_cells_are_not_guessed_at(findings, tmp_path):
     data, column = chexpert(tmp_path), ",".join(findings)
-    with pytest.raises(UsageError, match="`uncertain`|uncertain=.absent."):
+    with pytest.raises(UsageError, match=r"`uncertain`|uncertain=.absent."):
         read(data, findings, label_column=column)
     labels, _ = read(data, findings, label_column=column, uncertain="present")
     assert labels[2] == (len(findings) - 1,)

@@ -130,7 +130,7 @@ def test_columns_of_other_names_are_refused_until_they_are_named(table):
     data = table("scan", "grade")
     with pytest.raises(UsageError, match="`input_column`"):
         labels(data)
-    with pytest.raises(UsageError, match="label_column=.grade."):
+    with pytest.raises(UsageError, match=r"label_column=.grade."):
         labels(data, input_column="scan")
     with pytest.raises(UsageError, match="scan, grade, but no stage"):
         labels(data, input_column="scan", label_column="stage")
