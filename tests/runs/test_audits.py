@@ -178,7 +178,7 @@ def test_a_proof_that_would_take_too_long_points_to_audit(tmp_path):
     model, _ = project(tmp_path)
     np.save(tmp_path / "deep.npy", np.arange(0, 65536, 64, dtype=np.uint16).reshape(32, 32))
     done = run("prove", model, tmp_path / "deep.npy", "--range", 0.5, 2, "--passes", 8)
-    assert "`audit` takes about 200 passes" in done.stderr
+    assert "`audit` takes about 150 passes" in done.stderr
 
 
 def test_an_export_names_no_folder_of_a_varied_file(tmp_path):

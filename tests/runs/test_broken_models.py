@@ -196,7 +196,7 @@ def test_copies_of_one_picture_are_one_unit_whatever_their_format(tmp_path):
     )
     # Three successes in three bound the share by the cube root of 0.05.
     assert results.summary()["population_lower"] == pytest.approx(0.05 ** (1 / 3))
-    assert "27 repeat" in str(results)
+    assert "repeat the content of another: 27." in str(results)
 
 
 def test_a_column_of_patients_needs_a_decision_before_a_population_gate(tmp_path):
