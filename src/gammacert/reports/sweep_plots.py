@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_MOST_TICKS, _COLUMNS = 6.5, 3
+_LETTERS_ACROSS, _COLUMNS = 36, 3
 
 
 def plot_sweeps(runs: Mapping[str, Run], *, apart: bool = False) -> list["Figure"]:
@@ -72,11 +72,12 @@ def _draw(axes: "Axes", curve: Curve, colour: str, name: str) -> None:
             places, lowers, estimates, color=colour, alpha=0.18, linewidth=0, label=label
         )
     # Labels that would touch are left out, and those of the ends stay.
-    room, ticks = np.ptp(places) / _MOST_TICKS, [0]
+    labels = [axis.text(value, 3) for value in values]
+    room, ticks = np.ptp(places) * max(map(len, labels)) / _LETTERS_ACROSS, [0]
     for at in range(1, len(places)):
         if (
             at == len(places) - 1
             or min(places[at] - places[ticks[-1]], places[-1] - places[at]) >= room
         ):
             ticks.append(at)
-    axes.set_xticks(places[ticks], [axis.text(value, 3) for value in values[ticks]], fontsize=8.5)
+    axes.set_xticks(places[ticks], [labels[at] for at in ticks], fontsize=8.5)
